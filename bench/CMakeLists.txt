@@ -1,0 +1,2 @@
+gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp hooks.cpp agent.cpp logs.cpp USES sim)
+target_compile_definitions(gpuward-bench PRIVATE GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/process.hpp"
+#include "sim/node.hpp"
+#include "sim/running_agent.hpp"
+
+namespace gpuward::bench {
+
+struct Options {
+  std::string data;  // Holds fabric/sysfs and gpu/kernel.
+  std::string gcm;   // GCM's health_checks executable, if there is one to measure.
+};
+
+// An 8-GPU H100 node with a job on half of it and the recorded nine-NIC sysfs tree, configured by `gpuward init`. It
+// lives in memory, as /sys and /run do.
+struct BenchNode {
+  explicit BenchNode(const Options& options);
+
+  sim::TemporaryDirectory directory{"/dev/shm"};
+  sim::Node node;
+};
+
+Strings prolog_environment(int job, std::string_view gpus);
+
+struct Cost {
+  double wall_s = 0;
+  int exit_code = 0;
+  std::string output;
+};
+
+// From before the process starts until it has been waited for, with nothing else in between.
+Cost measure(const os::Command& command);
+double median(std::vector<double> values);
+// Of the process and its children.
+double cpu_seconds(pid_t pid);
+double pss_mb(pid_t pid);
+
+// Prints one line, and notes a miss for the exit code.
+void report(const std::string& what, const std::string& figures, double value, double limit, std::string_view unit);
+bool all_met();
+
+void bench_hooks(const Options& options);
+void bench_agent(const Options& options);
+void bench_logs(const Options& options);
+
+}  // namespace gpuward::bench

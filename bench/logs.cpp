@@ -1,0 +1,71 @@
+#include <fcntl.h>
+
+#include "bench/bench.hpp"
+#include "kernel/markers.hpp"
+
+namespace gpuward::bench {
+namespace {
+
+constexpr size_t kGigabyte = 1'000'000'000;
+constexpr int kRounds = 5;
+
+void write_repeated(const std::string& path, const std::string& block, size_t size) {
+  const os::Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+  for (size_t written = 0; written < size; written += block.size()) sim::must(os::write_all(file.get(), block));
+}
+
+Cost explain(const std::string& path) {
+  const Cost cost = measure({{sim::product_path("gpuward"), "logs", path}});
+  if (cost.exit_code != 2 || !contains(cost.output, "Xid 48"))
+    throw std::runtime_error("logs missed the fault: " + cost.output);
+  return cost;
+}
+
+// The process that measures leaves its own peak in a child's figure, so that of gpuward is read while it runs.
+double peak_mib(const std::string& path) {
+  auto child = sim::must(os::Child::start({{sim::product_path("gpuward"), "logs", path}}, {}));
+  double kib = 0;
+  while (!child.wait(os::Deadline::in(0))) {
+    const std::string status = os::read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
+    auto rest = after(status, "VmHWM:").value_or("");
+    kib = to_number<double>(take_word(rest)).value_or(kib);
+  }
+  return kib / 1024;
+}
+
+void race(const std::string& what, const std::string& block, const std::string& directory) {
+  const std::string path = directory + "/kernel.log";
+  write_repeated(path, block, kGigabyte / 20);
+  const double small_peak = peak_mib(path);
+  write_repeated(path, block, kGigabyte);
+  Strings grep{os::find_program("grep").value(), "-cF", path};
+  for (const auto& marker : kernel::kMarkers) grep.insert(grep.end(), {"-e", std::string(marker.text)});
+  std::vector<double> ours, theirs;
+  std::string matches;
+  for (int round = 0; round < kRounds; ++round) {
+    ours.push_back(explain(path).wall_s);
+    const Cost cost = measure({grep, {"LC_ALL=C"}});
+    theirs.push_back(cost.wall_s);
+    matches = trim(cost.output);
+  }
+  report(fmt::format("logs on 1 GB of {}, against grep -cF", what),
+         fmt::format("{:.2f} s and {:.2f} s; {} lines hold a marker", median(ours), median(theirs), matches),
+         median(ours) / median(theirs), 1, "x");
+  const double peak = peak_mib(path);
+  report("its peak memory, against that for 50 MB", fmt::format("{:.1f} MiB and {:.1f} MiB", peak, small_peak),
+         peak / small_peak, 1.1, "x");
+}
+
+}  // namespace
+
+void bench_logs(const Options& options) {
+  const sim::TemporaryDirectory directory;
+  const auto read = [&](const char* name) {
+    return sim::must(os::read_file(fmt::format("{}/gpu/kernel/{}.log", options.data, name))) + "\n";
+  };
+  const std::string usual = read("boot-8gpu-nvswitch-clean") + read("xid48-63-94-dbe");
+  race("boot messages with some faults", usual, directory.path());
+  race("the same with a third of it Xid storms", usual + read("xid13-43-app-storm"), directory.path());
+}
+
+}  // namespace gpuward::bench

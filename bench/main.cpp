@@ -1,0 +1,31 @@
+#include "bench/bench.hpp"
+
+int main(int argc, char** argv) {
+  using namespace gpuward;
+  bench::Options options{.data = GPUWARD_SOURCE_DIR "/../shared/data"};
+  Strings chosen;
+  for (int i = 1; i < argc; ++i) {
+    const std::string argument = argv[i];
+    if ((argument == "--data" || argument == "--gcm") && i + 1 < argc) {
+      (argument == "--data" ? options.data : options.gcm) = os::absolute(argv[++i]);
+    } else if (has(Strings{"hooks", "agent", "logs"}, argument)) {
+      chosen.push_back(argument);
+    } else {
+      fmt::print(
+          "Usage: ./dev bench [hooks] [agent] [logs] [--gcm HEALTH_CHECKS] [--data DIR]\nExits 1 if a target is "
+          "missed.\n");
+      return argument == "--help" ? 0 : 3;
+    }
+  }
+  try {
+    if (!os::is_directory(options.data))
+      throw std::runtime_error("the recorded logs and sysfs trees are not at " + options.data + "; give --data");
+    if (chosen.empty() || has(chosen, "hooks")) bench::bench_hooks(options);
+    if (chosen.empty() || has(chosen, "agent")) bench::bench_agent(options);
+    if (chosen.empty() || has(chosen, "logs")) bench::bench_logs(options);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "bench: {}\n", error.what());
+    return 3;
+  }
+  return bench::all_met() ? 0 : 1;
+}

@@ -1,0 +1,115 @@
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "bench/bench.hpp"
+#include "os/paths.hpp"
+
+namespace gpuward::bench {
+namespace {
+
+bool missed = false;
+
+std::vector<pid_t> family_of(pid_t pid) {
+  std::vector<pid_t> family{pid};
+  for (const auto& thread : os::list_directory(fmt::format("/proc/{}/task", pid)).value_or(Strings{})) {
+    const std::string children = os::read_file(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or("");
+    for (const auto child : words(children)) family.push_back(to_number<pid_t>(child).value());
+  }
+  return family;
+}
+
+std::vector<char*> pointers(const Strings& strings) {
+  std::vector<char*> result(strings.size() + 1);
+  std::ranges::transform(strings, result.begin(),
+                         [](const std::string& each) { return const_cast<char*>(each.c_str()); });
+  return result;
+}
+
+}  // namespace
+
+Strings prolog_environment(int job, std::string_view gpus) {
+  return {"SLURMD_NODENAME=gpu1",
+          "SLURM_CLUSTER_NAME=bench",
+          fmt::format("SLURM_JOB_ID={}", job),
+          "SLURM_JOB_USER=alice",
+          "SLURM_JOB_ACCOUNT=research",
+          "SLURM_JOB_PARTITION=train",
+          fmt::format("SLURM_JOB_GPUS={}", gpus)};
+}
+
+BenchNode::BenchNode(const Options& options) : node(sim::Node::create(directory.path(), {.nics = 0})) {
+  const auto run = [](os::Command command) { return sim::must(os::output_of(command, os::Deadline::in(60))); };
+  run({{"/bin/tar", "-xzf", options.data + "/fabric/sysfs/h100-mlx5.tar.gz", "-C", node.root() / "/sys"}});
+  // A real node's kernel log holds its boot, and a hook with no agent reads all of it.
+  std::string records;
+  const std::string boot = sim::must(os::read_file(options.data + "/gpu/kernel/boot-8gpu-nvswitch-clean.log"));
+  for (int sequence = 0; const auto line : lines(boot)) {
+    records += fmt::format("6,{0},{0},-;{1}\n", sequence++, after(line, "+00:00 ").value_or(line));
+  }
+  node.write("/dev/kmsg", records);
+  run({{sim::product_path("gpuward"), "init", "--root", directory.path()}});
+  const std::string config = sim::must(os::read_file(node.root() / os::paths::kConfig));
+  node.write(std::string(os::paths::kConfig), config + "[agent]\nlisten = \"127.0.0.1:0\"\n");
+  run({{sim::product_path("gpuward-prolog"), "--root", directory.path()}, prolog_environment(1, "0,1,2,3")});
+  for (int gpu = 0; gpu < 4; ++gpu) {
+    node.start_process(gpu, 41000 + gpu, "python", "/system.slice/slurmstepd.scope/job_1/step_0/user/task_0", 31508);
+    node.set_load(gpu, 0.97);
+  }
+}
+
+Cost measure(const os::Command& command) {
+  const os::Fd output(memfd_create("output", MFD_CLOEXEC));  // Not /dev/null, for which grep stops at the first match.
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, output.get(), stream);
+  const auto argv = pointers(command.argv);
+  const auto environment = pointers(command.environment);
+  pid_t pid = 0;
+  int status = 0;
+  const double started = os::uptime();
+  const bool ran = posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), environment.data()) == 0 &&
+                   waitpid(pid, &status, 0) == pid;
+  const double wall = os::uptime() - started;
+  posix_spawn_file_actions_destroy(&actions);
+  if (!ran || !WIFEXITED(status)) throw std::runtime_error("could not run " + command.argv[0]);
+  return {wall, WEXITSTATUS(status), sim::must(os::read_file(fmt::format("/proc/self/fd/{}", output.get())))};
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values.at(values.size() / 2);
+}
+
+double cpu_seconds(pid_t pid) {
+  double seconds = 0;
+  for (const pid_t member : family_of(pid)) {
+    clockid_t clock{};
+    if (clock_getcpuclockid(member, &clock) == 0) seconds += os::read_clock(clock);
+  }
+  return seconds;
+}
+
+double pss_mb(pid_t pid) {
+  const auto family = family_of(pid);
+  if (family.size() < 2) throw std::runtime_error("cannot find the agent's child");
+  double kib = 0;
+  for (const pid_t member : family) {
+    const std::string rollup = sim::must(os::read_file(fmt::format("/proc/{}/smaps_rollup", member)));
+    auto rest = after(rollup, "\nPss:").value();
+    kib += to_number<double>(take_word(rest)).value();
+  }
+  return kib * 1024 / 1e6;
+}
+
+void report(const std::string& what, const std::string& figures, double value, double limit, std::string_view unit) {
+  missed = missed || value > limit;
+  fmt::print("{:6} {}: {:.3g}{} (target {:.3g}{})\n       {}\n", value > limit ? "MISSED" : "met", what, value, unit,
+             limit, unit, figures);
+  fflush(stdout);
+}
+
+bool all_met() { return !missed; }
+
+}  // namespace gpuward::bench

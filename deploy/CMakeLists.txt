@@ -1,0 +1,5 @@
+install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
+install(DIRECTORY dcgm-exporter DESTINATION share/gpuward)
+install(FILES ../README.md DESTINATION share/doc/gpuward)
+install(FILES ../LICENSE DESTINATION share/doc/gpuward RENAME copyright)
+install(DIRECTORY ../docs DESTINATION share/doc/gpuward)

@@ -1,0 +1,125 @@
+#include <csignal>
+
+#include "core/json.hpp"
+#include "node/render.hpp"
+#include "os/paths.hpp"
+#include "sim/running_agent.hpp"
+#include "sim/scenario.hpp"
+
+namespace gpuward::sim {
+namespace {
+
+constexpr double kTimeForLastEvent = 1.5;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+void say(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }
+
+// The simulated node lives on this machine's disk, which is not what the demo is about.
+constexpr std::string_view kBaseConfig =
+    "slurm.node_name = \"sim1\"\nagent.listen = \"127.0.0.1:0\"\nagent.interval_s = 0.2\nstorage.disks = []\n";
+
+class Tour {
+ public:
+  Tour(const std::string& directory, const Scenario& scenario)
+      : directory_(directory), node_(Node::create(directory, scenario.node)) {
+    node_.write(std::string(os::paths::kConfig), std::string(kBaseConfig) + scenario.config);
+    agent_.emplace(directory);
+  }
+
+  void start_job(const DemoJob& job) {
+    Strings gpus;
+    for (const int gpu : job.gpus) gpus.push_back(std::to_string(gpu));
+    const std::string id = std::to_string(job.id);
+    const auto prolog =
+        must(os::run({{product_path("gpuward-prolog"), "--root", directory_},
+                      {"SLURM_CLUSTER_NAME=demo", "SLURM_JOB_ID=" + id, "SLURM_JOB_ACCOUNT=" + job.account,
+                       "SLURM_JOB_PARTITION=train", "SLURM_JOB_GPUS=" + join(gpus, ","), "CUDA_VISIBLE_DEVICES="}},
+                     os::Deadline::in(20)));
+    say(fmt::format("Job {} ({}) gets GPUs {}; the prolog exits {}.\n", id, job.account, join(gpus, ","),
+                    prolog.exit_code.value_or(-1)));
+    for (const int gpu : job.gpus) {
+      node_.start_process(gpu, 41000 + gpu, "python",
+                          "/system.slice/slurmstepd.scope/job_" + id + "/step_0/user/task_0", 31508);
+      node_.set_load(gpu, 0.97);
+    }
+  }
+
+  void show_check() { say("\n$ gpuward check\n" + check({})); }
+
+  void show_metrics() {
+    os::sleep_for(0.5);
+    say("\n$ curl -s localhost:10400/metrics   # a few of the lines\n");
+    const std::string body = agent_->scrape();
+    for (const auto line : lines(body)) {
+      const bool of_a_sample_gpu = contains(line, "gpu=\"0\"") || contains(line, "gpu=\"4\"");
+      if (line.starts_with("gpuward_job_info") ||
+          (line.starts_with("gpuward_gpu_sm_active_ratio") && of_a_sample_gpu)) {
+        say(fmt::format("{}\n", line));
+      }
+    }
+  }
+
+  void play(const std::vector<Event>& events) {
+    const double start = os::uptime();
+    for (size_t i = 0; i < events.size() && !interrupted; ++i) {
+      os::sleep_for(start + events[i].at_s - os::uptime());
+      if (!events[i].say.empty()) say(fmt::format("\n--- {}\n", events[i].say));
+      inject(node_, events[i].fault);
+      if (i + 1 < events.size() && events[i + 1].say.empty()) continue;
+      os::sleep_for(i + 1 < events.size() ? start + events[i + 1].at_s - os::uptime() : kTimeForLastEvent);
+      show_changes();
+    }
+  }
+
+ private:
+  std::string check(const Strings& options) {
+    Strings argv{product_path("gpuward"), "check", "--root", directory_};
+    argv.insert(argv.end(), options.begin(), options.end());
+    return must(os::run({argv}, os::Deadline::in(60))).out;
+  }
+
+  void show_changes() {
+    const auto now = Json::parse(check({"--json"})).at("findings").get<Findings>();
+    Findings fresh;
+    for (const auto& each : now) {
+      const Finding* known = find_by_id(shown_, each.id);
+      if (!known || known->severity != each.severity) fresh.push_back(each);
+    }
+    say(node::finding_lines(fresh, node::Style::of_standard_output()));
+    for (const auto& each : shown_) {
+      if (!find_by_id(now, each.id)) say(fmt::format("  closed    {}  {}\n", info(each.rule).id, part_label(each)));
+    }
+    shown_ = now;
+
+    const std::string log = os::read_file(node_.root() / os::paths::kActionLog).value_or("");
+    const auto decisions = lines(std::string_view(log).substr(std::exchange(log_shown_, log.size())));
+    for (const auto line : decisions) say(fmt::format("  Decision: {}\n", Json::parse(line).value("summary", "")));
+    if (decisions.empty())
+      say(worst(now) == Verdict::Critical ? "  Decision: as before\n" : "  Decision: the node may take jobs\n");
+  }
+
+  std::string directory_;
+  Node node_;
+  std::optional<RunningAgent> agent_;
+  Findings shown_;
+  size_t log_shown_ = 0;
+};
+
+}  // namespace
+
+void run_demo(const Scenario& scenario) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) signal(number, [](int) { interrupted = 1; });
+  const TemporaryDirectory directory;
+  say("SIMULATED HARDWARE, real gpuward: the agent and the hooks run in observe mode, and touch nothing outside a\n"
+      "temporary directory.\n");
+  Tour tour(directory.path(), scenario);
+  tour.show_check();
+  say("\n");
+  for (const auto& job : scenario.jobs) tour.start_job(job);
+  tour.show_metrics();
+  tour.play(scenario.events);
+  if (!interrupted) tour.show_check();
+}
+
+}  // namespace gpuward::sim

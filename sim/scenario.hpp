@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/faults.hpp"
+
+namespace gpuward::sim {
+
+// A job that the demo starts through the real prolog, as Slurm would.
+struct DemoJob {
+  int id = 0;
+  std::string account;
+  std::vector<int> gpus;
+};
+
+struct Event {
+  double at_s = 0;
+  std::string say;
+  Fault fault;
+};
+
+struct Scenario {
+  NodeSpec node;
+  std::string config;  // The demo gives this to gpuward.
+  std::vector<DemoJob> jobs;
+  std::vector<Event> events;  // In order of time.
+};
+
+Scenario load_scenario(const std::string& path);
+
+// Runs the real agent and hooks on a simulated node in a temporary directory, and tells what they do.
+void run_demo(const Scenario& scenario);
+
+}  // namespace gpuward::sim

@@ -1,0 +1,212 @@
+#include "agent/agent.hpp"
+
+#include <malloc.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include "agent/hook_server.hpp"
+#include "agent/responder.hpp"
+#include "agent/samples.hpp"
+#include "gpu/dcgm/diag.hpp"
+#include "node/hook_runner.hpp"
+#include "os/http_client.hpp"
+#include "os/http_server.hpp"
+#include "os/log.hpp"
+#include "os/paths.hpp"
+#include "sinks/prometheus.hpp"
+
+namespace gpuward::agent {
+namespace {
+
+constexpr double kKernelInterval = 0.25;
+constexpr double kStorageInterval = 10;
+constexpr double kSaveInterval = 10;
+constexpr double kLookupRetry = 30;
+
+// Says when a period has passed, without drifting, and without a burst after a pause.
+class Every {
+ public:
+  explicit Every(double period) : period_(period) {}
+  bool due() {
+    const double now = os::uptime();
+    if (now < next_) return false;
+    next_ = now - next_ > period_ ? now + period_ : next_ + period_;
+    return true;
+  }
+  double remaining() const { return next_ - os::uptime(); }
+
+ private:
+  double period_;
+  double next_ = -kDay;
+};
+
+node::Collector<gpu::Profiling>::Read profiling_source(const Config& config, const os::Root& root) {
+  if (!config.dcgm.exporter_url.empty()) {
+    return [url = config.dcgm.exporter_url](Depth) {
+      return os::http_get(url, os::Deadline::in(3)).map(gpu::parse_exporter_scrape);
+    };
+  }
+  const auto dcgmi = config.dcgm.dmon ? gpu::find_dcgmi(root, config.dcgm) : std::nullopt;
+  if (!dcgmi) return nullptr;
+  return
+      [stream = std::make_shared<gpu::DmonStream>(*dcgmi, config.agent.interval_s)](Depth) { return stream->read(); };
+}
+
+class Agent {
+ public:
+  Agent(Config config, const os::Root& root)
+      : monitor_(std::move(config), root, true),
+        config_(monitor_.config()),
+        responder_(std::in_place, node::make_actor(monitor_, false)),
+        checks_(checks_of(config_, config_.periodic)) {
+    if (auto read = profiling_source(config_, root)) profiling_.emplace(std::move(read), 5);
+    const auto slurm = slurm::Client::open(root, config_.slurm);
+    if (!slurm || !slurm->is_installed() || !config_.slurm.look_up_jobs) return;
+    lookups_.emplace(
+        [this, slurm](Depth) {
+          return monitor_.jobs().look_up_next(*slurm, monitor_.node_name(), config_.agent.export_job_name).map([] {
+            return true;
+          });
+        },
+        kMinute);
+  }
+
+  node::Monitor& monitor() { return monitor_; }
+
+  os::HttpResponse answer(const os::HttpRequest& request) {
+    if (request.path != "/metrics") return {.status = 404, .body = "gpuward agent: the metrics are at /metrics\n"};
+    if (request.method != "GET") return {.status = 405, .body = "Use GET.\n"};
+    std::unique_lock lock(mutex_);
+    const auto view = view_;
+    lock.unlock();
+    if (!view) return {.status = 503, .body = "The first sample is not in yet.\n"};
+    return {200, std::string(sinks::kPrometheusContentType),
+            sinks::to_prometheus(to_samples(*view, config_, os::uptime()))};
+  }
+
+  void run(HookServer& hooks, int stop_signals) {
+    Every sampling(config_.agent.interval_s);
+    Every saving(kSaveInterval);
+    do {
+      if (sampling.due()) {
+        sample();
+        publish(hooks);
+      } else if (monitor_.poll_kernel()) {
+        publish(hooks);
+      }
+      if (saving.due()) monitor_.save_trends();
+    } while (!os::wait_readable(stop_signals, os::Deadline::in(std::min(sampling.remaining(), kKernelInterval))));
+    responder_.reset();  // Lets a drain that is under way finish.
+    monitor_.save_trends();
+    profiling_.reset();
+  }
+
+ private:
+  void sample() {
+    Strings sources{"gpu", "fabric", "host"};
+    if (storage_timer_.due()) sources.emplace_back("storage");
+    // A slow source is not waited for: its answer is used when it comes. At the start there is nothing else to use.
+    monitor_.sources().refresh(sources, Depth::Full,
+                               os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1));
+    if (!view_) return;
+    const auto& observed = view_->snapshot.observed;
+    const auto lacks_gpm = [](const gpu::GpuState& gpu) {
+      return gpu.reach == gpu::Reach::Ok && !gpu.has_own_profiling;
+    };
+    if (profiling_ && observed.gpus_read_at && std::ranges::any_of(observed.gpus->gpus, lacks_gpm))
+      profiling_->request(Depth::Full);
+    if (lookups_ && !observed.allocations.jobs.empty() && lookup_timer_.due()) {
+      const auto health = lookups_->latest().health;
+      if (health.error.empty() || !health.duration || lookup_retry_timer_.due()) lookups_->request(Depth::Full);
+    }
+  }
+
+  void publish(HookServer& hooks) {
+    auto view =
+        std::make_shared<View>(View{monitor_.judge_latest({.checks = checks_, .deadline = os::Deadline::in(0)})});
+    view->from_hooks = hooks.latest_findings();
+    if (const auto latest = profiling_ ? profiling_->latest() : node::Collected<gpu::Profiling>{};
+        latest.health.duration) {
+      view->more_collectors["dcgm"] = latest.health;
+      if (latest.current()) view->profiling = latest.value;
+    }
+    if (lookups_ && lookups_->latest().health.duration) view->more_collectors["slurm"] = lookups_->latest().health;
+    log_changes(*view);
+    responder_->offer(view->snapshot.assessment);
+    const std::lock_guard lock(mutex_);
+    view_ = std::move(view);
+  }
+
+  void log_changes(const View& view) const {
+    const Findings none;
+    const Findings& before = view_ ? view_->snapshot.assessment.findings : none;
+    const Findings& now = view.snapshot.assessment.findings;
+    for (const auto& each : now) {
+      const Finding* known = find_by_id(before, each.id);
+      if (!known || known->severity != each.severity)
+        os::log("{} {} {}", name(each.severity), info(each.rule).id, headline(each));
+    }
+    for (const auto& each : before) {
+      if (!find_by_id(now, each.id)) os::log("closed {} {}", info(each.rule).id, part_label(each));
+    }
+    for (const auto& [collector, health] : view.more_collectors) {
+      const bool known = view_ && view_->more_collectors.contains(collector) &&
+                         view_->more_collectors.at(collector).error == health.error;
+      if (!known && !health.error.empty()) os::log("collector {}: {}", collector, health.error);
+    }
+  }
+
+  node::Monitor monitor_;
+  const Config& config_;
+  std::optional<Responder> responder_;
+  const Strings checks_;
+  std::optional<node::Collector<gpu::Profiling>> profiling_;
+  std::optional<node::Collector<bool>> lookups_;
+  Every storage_timer_{kStorageInterval};
+  Every lookup_timer_{0.5};
+  Every lookup_retry_timer_{kLookupRetry};
+
+  std::mutex mutex_;  // The HTTP thread reads the view that the main thread replaces.
+  std::shared_ptr<const View> view_;
+};
+
+// Must come before any thread starts, so that they all inherit the mask.
+os::Fd catch_stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  signal(SIGPIPE, SIG_IGN);
+  return os::Fd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+}  // namespace
+
+Result<> run(Config config, const os::Root& root, const std::string& config_path) {
+  const auto lock = os::lock_file(root / os::paths::kAgentLock, os::Deadline::in(0.5));
+  if (!lock)
+    return failure("{}; {}", lock.error(),
+                   contains(lock.error(), "holds") ? "an agent is already running" : "run as root");
+  const os::Fd stop_signals = catch_stop_signals();
+  mallopt(M_ARENA_MAX, 2);  // The threads are mostly idle, and an arena each would only hold memory.
+
+  Agent agent(config, root);
+  const auto server =
+      os::HttpServer::start(config.agent.listen, [&](const os::HttpRequest& request) { return agent.answer(request); });
+  if (!server) return failure("{}; see agent.listen", server.error());
+  auto listener = os::LocalListener::open(root / os::paths::kAgentSocket);
+  if (!listener) return failure(listener);
+  HookServer hooks(agent.monitor(), config_path, std::move(*listener));
+
+  const bool enforces = config.remediation.enforces() && slurm::Client::open(root, config.slurm);
+  os::log("gpuward {} is {} {}; metrics at http://{}/metrics", GPUWARD_VERSION, enforces ? "guarding" : "observing",
+          agent.monitor().node_name(), server->address());
+  agent.run(hooks, stop_signals.get());
+  unlink((root / os::paths::kAgentSocket).c_str());
+  os::log("stopped");
+  _exit(0);  // A hook that is being served falls back on its own worker, and a stuck reader is not waited for.
+}
+
+}  // namespace gpuward::agent

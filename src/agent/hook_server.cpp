@@ -1,0 +1,60 @@
+#include "agent/hook_server.hpp"
+
+#include "node/hook_runner.hpp"
+#include "os/log.hpp"
+
+namespace gpuward::agent {
+namespace {
+
+constexpr int kMostAtOnce = 128;
+
+}  // namespace
+
+HookServer::HookServer(node::Monitor& monitor, std::string config_path, os::LocalListener listener)
+    : monitor_(monitor), config_path_(std::move(config_path)), listener_(std::move(listener)) {
+  std::thread([this] { accept_forever(); }).detach();
+}
+
+void HookServer::accept_forever() {
+  while (true) {
+    auto channel = listener_.accept(os::Deadline::in(kDay));
+    if (!channel || serving_ >= kMostAtOnce) continue;
+    ++serving_;
+    std::thread([this, channel = std::move(*channel)]() mutable {
+      try {
+        serve(channel);
+      } catch (const std::exception& error) {
+        os::log("a hook failed inside the agent: {}", error.what());
+      }
+      --serving_;
+    }).detach();
+  }
+}
+
+void HookServer::serve(os::Channel& channel) {
+  const auto request = hook::decode_request(channel.receive(os::Deadline::in(hook::kAgentPatience)).value_or(""));
+  // A hook that has waited this long has gone on without us, and its job may be over.
+  if (!request || request->dry_run || os::uptime() - request->started > hook::kAgentPatience) return;
+  if (!request->config.empty() && request->config != config_path_) return;
+
+  const node::HookRun run = node::run_hook(monitor_, *request, channel);
+  channel.send(hook::encode(run.reply), os::Deadline::in(1));
+  for (const auto& entry : run.outcome.entries) os::log("{}: {}", request->event, entry.summary);
+
+  const std::lock_guard lock(mutex_);
+  for (const auto& check : run.assessment.checks) {
+    const auto& sites = monitor_.config().site_checks;
+    if (check.name != "dcgm" && std::ranges::count(sites, check.name, &host::SiteCheck::name) == 0) continue;
+    Findings& kept = findings_by_check_[check.name] = run.assessment.findings;
+    std::erase_if(kept, [&](const Finding& each) { return each.check != check.name; });
+  }
+}
+
+Findings HookServer::latest_findings() {
+  const std::lock_guard lock(mutex_);
+  Findings all;
+  for (const auto& [check, findings] : findings_by_check_) all.insert(all.end(), findings.begin(), findings.end());
+  return all;
+}
+
+}  // namespace gpuward::agent

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "node/monitor.hpp"
+#include "os/channel.hpp"
+
+namespace gpuward::agent {
+
+// Does the hooks' work with the agent's warm NVML child, each on a thread of its own. It runs until the process ends.
+class HookServer {
+ public:
+  // `config_path` is the file that the agent loaded; a hook that names another is left to work alone.
+  HookServer(node::Monitor& monitor, std::string config_path, os::LocalListener listener);
+
+  // The latest findings of the site's checks and of DCGM, which the agent does not run by itself.
+  Findings latest_findings();
+
+ private:
+  void accept_forever();
+  void serve(os::Channel& channel);
+
+  node::Monitor& monitor_;
+  const std::string config_path_;
+  os::LocalListener listener_;
+  std::atomic<int> serving_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, Findings> findings_by_check_;
+};
+
+}  // namespace gpuward::agent

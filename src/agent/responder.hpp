@@ -1,0 +1,40 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "remediation/actor.hpp"
+
+namespace gpuward::agent {
+
+// Acts on the agent's assessments, on its own thread so that a slow Slurm never holds up sampling. It goes to Slurm
+// when something changes, and otherwise only now and then while a fault or a drain of ours is open.
+class Responder {
+ public:
+  explicit Responder(remediation::Actor actor);
+  ~Responder();
+
+  // Replaces any assessment that is still waiting.
+  void offer(const Assessment& assessment);
+
+ private:
+  void serve();
+  void respond(const Assessment& assessment);
+
+  const remediation::Actor actor_;
+  bool was_quiet_ = true;  // Belongs to the thread that offers; the next four to our own.
+  std::string last_situation_;
+  std::string last_said_;
+  double next_look_ = 0;
+  double retry_delay_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable offered_;
+  std::optional<Assessment> waiting_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gpuward::agent

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+
+#include "core/sample.hpp"
+#include "gpu/dcgm/profiling.hpp"
+#include "node/monitor.hpp"
+
+namespace gpuward::agent {
+
+// What the agent knows at one moment.
+struct View {
+  node::Monitor::Snapshot snapshot;
+  std::shared_ptr<const gpu::Profiling> profiling;
+  std::map<std::string, node::CollectorHealth> more_collectors;
+  Findings from_hooks;  // The latest results of the checks that only hooks run.
+};
+
+// A collector that is failing keeps its last values here, and gpuward_collector_age_seconds tells how old they are.
+SampleSet to_samples(const View& view, const Config& config, double now);
+
+}  // namespace gpuward::agent

@@ -1,0 +1,59 @@
+#include "cli/commands.hpp"
+#include "core/json.hpp"
+#include "node/monitor.hpp"
+#include "node/render.hpp"
+
+namespace gpuward::cli {
+namespace {
+
+// Stopping a late command and printing the answer take a moment, and that too is within the deadline.
+constexpr double kMargin = 0.2;
+
+void list_checks(const Config& config, bool as_json) {
+  const auto checks = all_checks(config);
+  size_t width = 0;
+  for (const auto& each : checks) width = std::max(width, each.name.size());
+  Json list = Json::array();
+  for (const auto& each : checks) {
+    Strings profiles;
+    for (const Profile* profile : {&config.prolog, &config.epilog, &config.periodic, &config.deep}) {
+      const bool runs = has(checks_of(config, *profile), each.name) && (each.name != "dcgm" || profile->dcgm_level > 0);
+      if (runs) profiles.push_back(profile->name);
+    }
+    list.push_back({{"name", each.name}, {"description", each.description}, {"profiles", profiles}});
+    const std::string where = profiles.size() == 4 ? ""
+                              : profiles.empty()   ? " [in no profile]"
+                                                   : " [" + join(profiles, ", ") + "]";
+    if (!as_json) print(fmt::format("{:{}}  {}{}\n", each.name, width, printable(each.description), where));
+  }
+  if (as_json) print(dump({{"checks", list}}, 2) + "\n");
+}
+
+}  // namespace
+
+Result<int> check(const Globals& globals, const CheckOptions& options) {
+  const os::Root root(globals.root);
+  const auto config = load_config(root, globals.config);
+  if (!config) return failure(config);
+  if (options.list) {
+    list_checks(*config, globals.json);
+    return 0;
+  }
+  const Strings known = check_names(*config);
+  for (const auto& name : options.names) {
+    if (has(known, name)) continue;
+    const std::string hint = suggestion(name, known);
+    return failure("there is no check \"{}\"{}", name, hint.empty() ? "; see `gpuward check --list`" : hint);
+  }
+  const Profile& profile = *config->profile(options.profile);
+  node::Monitor monitor(*config, root, false);
+  const Assessment assessment =
+      monitor.assess({.checks = options.names.empty() ? checks_of(*config, profile) : options.names,
+                      .deadline = os::Deadline::in(profile.deadline_s - kMargin),
+                      .dcgm_level = std::max(profile.dcgm_level, has(options.names, "dcgm") ? 1 : 0)});
+  print(globals.json ? node::render_json(assessment)
+                     : node::render_text(assessment, node::Style::of_standard_output()));
+  return nagios_exit_code(assessment.verdict());
+}
+
+}  // namespace gpuward::cli

@@ -1,0 +1,156 @@
+#include "cli/commands.hpp"
+#include "core/json.hpp"
+#include "node/monitor.hpp"
+#include "node/render.hpp"
+#include "slurm/conf.hpp"
+
+namespace gpuward::cli {
+namespace {
+
+// MemTotal moves a little with each kernel, and one lost DIMM of 32 is over 3%.
+constexpr double kMemoryTolerance = 0.98;
+
+// JSON's strings and lists are also TOML's.
+std::string setting(std::string_view key, const Json& value) { return fmt::format("{} = {}\n", key, dump(value)); }
+
+// The least of any GPU, if they all have the reading.
+std::optional<int> least(const gpu::Reading& reading, Metric metric) {
+  std::optional<double> result;
+  for (const auto& gpu : reading.gpus) {
+    if (!gpu.values[metric]) return std::nullopt;
+    result = std::min(result.value_or(*gpu.values[metric]), *gpu.values[metric]);
+  }
+  return result > 0 ? std::optional(static_cast<int>(*result)) : std::nullopt;
+}
+
+std::string gpu_table(const gpu::Reading& reading) {
+  if (reading.gpus.empty()) return "";
+  std::string text = "\n[gpu]\n" + setting("count", reading.gpus.size());
+  if (const auto links = least(reading, Metric::NvlinkActive)) text += setting("nvlinks", *links);
+  if (const auto lanes = least(reading, Metric::PcieWidth)) text += setting("pcie_width", *lanes);
+  return text;
+}
+
+std::string fabric_table(const fabric::Ports& ports) {
+  std::string text;
+  for (const auto& port : ports) {
+    if (port.is_active()) text += fmt::format("{} = {}\n", dump(port.name()), port.rate_gbps.value_or(0));
+  }
+  return text.empty() ? "" : "\n[fabric.ports]  # Gb/s\n" + text;
+}
+
+std::string host_table(const host::System& system) {
+  std::string text;
+  if (system.cpu) text += setting("cpus", system.cpu->online);
+  if (system.memory)
+    text += setting("memory_gib", static_cast<int64_t>(system.memory->total / kGiB * kMemoryTolerance));
+  return text.empty() ? "" : "\n[host]\n" + text;
+}
+
+// Only what fstab asks for at boot: an automounted home or a job's own mount comes and goes.
+std::string storage_table(const os::Root& root) {
+  const std::string fstab = os::read_file(root / "/etc/fstab").value_or("");
+  Strings permanent;
+  for (const auto line : lines(fstab)) {
+    const auto fields = words(line);
+    if (fields.size() < 4 || fields[0].starts_with('#') || contains(fields[3], "noauto") ||
+        contains(fields[3], "automount"))
+      continue;
+    permanent.emplace_back(fields[1].substr(0, std::max<size_t>(fields[1].find_last_not_of('/') + 1, 1)));
+  }
+  Strings disks{"/"}, mounts, read_only;
+  for (const auto& mount : host::read_mounts(root).value_or(std::vector<host::Mount>{})) {
+    const auto is_under = [&](std::string_view top) {
+      return mount.path == top || mount.path.starts_with(fmt::format("{}/", top));
+    };
+    const bool is_system =
+        mount.path == "/" || is_under("/boot") || is_under("/proc") || is_under("/sys") || is_under("/dev");
+    if (is_system || !has(permanent, mount.path) || has(mounts, mount.path) || has(read_only, mount.path)) continue;
+    (mount.read_only ? read_only : mounts).push_back(mount.path);
+    if (mount.is_on_disk() && !mount.read_only) disks.push_back(mount.path);
+  }
+  return "\n[storage]\n" + setting("disks", disks) + (mounts.empty() ? "" : setting("mounts", mounts)) +
+         (read_only.empty() ? "" : setting("read_only_mounts", read_only));
+}
+
+std::string draft_config(const node::Observation& observed, const os::Root& root) {
+  const auto* ports = observed.readings.fabric.current();
+  const auto* system = observed.readings.host.current();
+  return "# What a healthy node of this kind has, as `gpuward init` found it.\n\n"
+         "[remediation]\n"
+         "mode = \"observe\"  # \"enforce\" drains nodes; read /var/lib/gpuward/actions.jsonl for a while first.\n" +
+         (observed.gpus_are_current ? gpu_table(*observed.gpus) : "") + (ports ? fabric_table(*ports) : "") +
+         (system ? host_table(*system) : "") + storage_table(root);
+}
+
+std::string advice_text(const Result<slurm::Conf>& conf, const std::vector<slurm::Advice>& advice) {
+  const auto missing = static_cast<size_t>(std::ranges::count(advice, false, &slurm::Advice::is_set));
+  std::string text = !conf          ? "No slurm.conf was found here. It needs:\n"
+                     : missing == 0 ? fmt::format("{} has all that gpuward needs:\n", conf->path)
+                                    : fmt::format("{} lacks {}; set those marked, and restart slurmctld and slurmd:\n",
+                                                  conf->path, counted(missing, "setting"));
+  for (const auto& each : advice) {
+    text += each.is_set
+                ? fmt::format("  {}\n", printable(each.line))
+                : fmt::format("  {}  # {}{}\n", printable(each.line), conf ? "MISSING: " : "", printable(each.why));
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<int> init(const Globals& globals, const InitOptions& options) {
+  const os::Root root(globals.root);
+  const std::string path = config_path(root, globals.config);
+  const bool kept = os::exists(path) && !options.force;
+  const auto existing = os::exists(path) ? load_config(root, path) : Config{};
+  if (!existing && kept) return failure("{}; correct it, or replace it with --force", existing.error());
+
+  // The node is judged with no expectations, since those are what is being written.
+  Config blank;
+  blank.slurm = existing.value_or(Config{}).slurm;
+  blank.gpu.nvml_library = existing.value_or(Config{}).gpu.nvml_library;
+  blank.gpu.timeout_s = 60;
+  node::Monitor monitor(blank, root, false);
+  const node::Request request{.checks = {"gpu", "kernel", "fabric", "host"}, .deadline = os::Deadline::in(70)};
+  const auto [observed, assessment] =
+      monitor.judge_latest(request, monitor.sources().refresh(request.checks, Depth::Full, request.deadline));
+  const bool writes = !kept && !options.dry_run;
+  for (const auto& each : assessment.findings) {
+    const bool lowers_the_bar = each.rule == Rule::NvlinkDown || each.rule == Rule::PcieLink ||
+                                (each.rule == Rule::Unknown && each.check == "gpu");
+    if (writes && !options.force && (each.severity == Verdict::Critical || lowers_the_bar)) {
+      return failure("this node is no healthy example ({} {}); repair it, use another, or pass --force",
+                     info(each.rule).id, headline(each));
+    }
+  }
+
+  const std::string draft = draft_config(observed, root);
+  if (writes) {
+    const auto written = os::replace_file(path, draft, 0644, os::Durability::Synced);
+    if (!written) return failure("{}; run as root, or name another file with --config", written.error());
+  }
+  const auto conf = slurm::read_conf(root, blank.slurm, "slurm.conf");
+  const auto advice = slurm::advise(conf.value_or(slurm::Conf{}), os::install_prefix() + "/bin");
+  if (globals.json) {
+    Json settings = Json::array();
+    for (const auto& each : advice) settings.push_back({{"line", each.line}, {"set", each.is_set}, {"why", each.why}});
+    print(dump({{"path", path},
+                {"written", writes},
+                {"config", draft},
+                {"slurm_conf", conf ? Json(conf->path) : Json()},
+                {"slurm", settings}},
+               2) +
+          "\n");
+    return 0;
+  }
+  const std::string lead = writes ? fmt::format("Wrote {}:", path)
+                           : kept ? fmt::format("Kept {}; --force would replace it with:", path)
+                                  : fmt::format("Would write {}:", path);
+  std::string indented;
+  for (const auto line : split(draft, '\n')) indented += line.empty() ? "\n" : fmt::format("  {}\n", line);
+  print(fmt::format("{}\n\n{}{}", lead, indented, advice_text(conf, advice)));
+  return 0;
+}
+
+}  // namespace gpuward::cli

@@ -1,0 +1,131 @@
+#include <CLI/CLI.hpp>
+
+#include "agent/agent.hpp"
+#include "cli/commands.hpp"
+#include "hook/supervisor.hpp"
+
+namespace gpuward::cli {
+namespace {
+
+constexpr int kErrorExit = 3;
+
+Result<int> run_agent(const Globals& globals, bool dry_run) {
+  const os::Root root(globals.root);
+  auto config = load_config(root, globals.config);
+  if (!config) return failure(config);
+  if (dry_run) config->remediation.mode = "observe";
+  return agent::run(std::move(*config), root, config_path(root, globals.config)).map([] { return 0; });
+}
+
+// The demo is the simulator's, so that the product itself knows nothing of simulation.
+Result<int> run_demo(const std::string& scenario) {
+  const std::string simulator = os::helper_path("gpuward-sim");
+  execl(simulator.c_str(), simulator.c_str(), "demo", scenario.empty() ? nullptr : scenario.c_str(), nullptr);
+  return failure("cannot run {}: {}", simulator, os::last_error());
+}
+
+// Where the command's name is, after any global options.
+Strings::const_iterator find_command(const Strings& arguments) {
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-')) {
+    const bool takes_value = *word == "--config" || *word == "--root";
+    if (++word != arguments.end() && takes_value) ++word;
+  }
+  return word;
+}
+
+Result<int> run(Strings arguments) {
+  // A hook must not fail even for a mistake in its own arguments, so the usual parser never sees them.
+  const auto command = find_command(arguments);
+  if (command != arguments.end() && *command == "hook") {
+    arguments.erase(command);
+    return hook::supervise(arguments);
+  }
+
+  CLI::App app("Keeps GPU nodes healthy: finds failing hardware, names its job, and drains the node.", "gpuward");
+  Globals globals;
+  app.fallthrough();
+  app.require_subcommand(0, 1);
+  app.set_version_flag("--version", "gpuward " GPUWARD_VERSION);
+  app.add_option("--config", globals.config, "The config file (default: /etc/gpuward/gpuward.toml, if it exists)")
+      ->type_name("FILE");
+  app.add_option("--root", globals.root, "Read and keep everything under this directory instead of /")
+      ->type_name("DIR");
+  app.add_flag("--json", globals.json, "Print the result as JSON");
+
+  std::function<Result<int>()> chosen;
+  const auto add = [&](const char* name, const char* description, std::function<Result<int>()> action) {
+    return app.add_subcommand(name, description)->callback([&chosen, action] { chosen = action; });
+  };
+
+  InitOptions init_options;
+  auto* init_command = add("init", "Write a config that expects what this healthy node has, and check slurm.conf",
+                           [&] { return init(globals, init_options); });
+  init_command->add_flag("--force", init_options.force, "Replace an existing config, even from a node with faults");
+  init_command->add_flag("--dry-run", init_options.dry_run, "Show the config without writing it");
+
+  CheckOptions check_options;
+  auto* check_command = add("check", "Judge this node and change nothing; exits 0 ok, 1 warn, 2 critical, 3 unknown",
+                            [&] { return check(globals, check_options); });
+  check_command->add_option("NAME", check_options.names, "Checks to run (default: those of the profile)");
+  check_command->add_option("--profile", check_options.profile, "Checks, deadline and DCGM level (default: periodic)")
+      ->check(CLI::IsMember({"prolog", "epilog", "periodic", "deep"}));
+  check_command->add_flag("--list", check_options.list, "List the checks");
+
+  app.add_subcommand("hook", "Check and act as Slurm's prolog, epilog or periodic health check");
+
+  Strings files;
+  add("logs", "Explain a kernel or Fabric Manager log; exits as check does", [&] {
+    return logs(globals, files);
+  })->add_option("FILE", files, "Logs, plain or gzipped (default: standard input)");
+
+  bool dry_run = false;
+  add("agent", "Watch this node, act on faults, and serve /metrics", [&] {
+    return run_agent(globals, dry_run);
+  })->add_flag("--dry-run", dry_run, "Only observe, whatever the config says");
+
+  std::string rule;
+  add("runbook", "What a finding means and what to do", [&] {
+    return runbook(globals, rule);
+  })->add_option("RULE", rule, "A rule's id (default: list them all)");
+
+  std::string scenario;
+  add("demo", "Inject faults into a simulated node and watch the real agent respond", [&] {
+    return run_demo(scenario);
+  })->add_option("SCENARIO", scenario, "A scenario file (default: the built-in tour)");
+
+  Strings names;
+  for (const auto* each : app.get_subcommands({})) names.push_back(each->get_name());
+  if (command != arguments.end() && !has(names, *command)) {
+    const std::string hint = suggestion(*command, names);
+    return failure("there is no command \"{}\"{}", *command, hint.empty() ? "; see `gpuward --help`" : hint);
+  }
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return failure("{}; see `gpuward --help`", error.what());
+  }
+  if (!chosen) return failure("name a command: {}", join(names, ", "));
+  if (!globals.root.empty() && !os::is_directory(globals.root))
+    return failure("--root {} is not a directory", globals.root);
+  return chosen();
+}
+
+}  // namespace
+}  // namespace gpuward::cli
+
+int main(int argc, char** argv) {
+  using namespace gpuward;
+  Result<int> result;
+  try {
+    result = cli::run(Strings(argv + 1, argv + argc));
+  } catch (const std::exception& error) {
+    result = failure("internal error: {}", error.what());
+  }
+  if (!result) fmt::print(stderr, "gpuward: {}\n", printable(result.error(), 1000));
+  fflush(nullptr);
+  _exit(result.value_or(cli::kErrorExit));  // A reader's thread may still be stuck.
+}

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fabric/ports.hpp"
+#include "gpu/settings.hpp"
+#include "host/site_check.hpp"
+#include "host/storage.hpp"
+#include "host/system.hpp"
+#include "remediation/settings.hpp"
+#include "slurm/settings.hpp"
+
+namespace gpuward {
+
+// schema.cpp describes each setting.
+struct Profile {
+  std::string name;
+  double deadline_s;
+  int dcgm_level;
+  Strings skip{};
+};
+
+struct Config {
+  gpu::Settings gpu;
+  gpu::DcgmSettings dcgm;
+  fabric::Settings fabric;
+  host::Settings host;
+  host::StorageSettings storage;
+  slurm::Settings slurm;
+  remediation::Settings remediation;
+  std::vector<host::SiteCheck> site_checks;
+
+  double kernel_warning_s = 3600;
+  struct {
+    std::string listen = "127.0.0.1:10400";
+    double interval_s = 1;
+    bool export_user = false;
+    bool export_job_name = false;
+  } agent;
+  struct {
+    Strings critical, warn, ignore;
+  } rules;
+
+  Profile prolog{"prolog", 8, 0};
+  Profile epilog{"epilog", 300, 1};
+  Profile periodic{"periodic", 45, 0};
+  Profile deep{"deep", 1800, 3};
+  int dcgm_level_after_failure = 2;
+
+  const Profile* profile(std::string_view name) const {
+    for (const Profile* each : {&prolog, &epilog, &periodic, &deep}) {
+      if (each->name == name) return each;
+    }
+    return nullptr;
+  }
+};
+
+struct CheckInfo {
+  std::string name;
+  std::string description;
+};
+
+// The built-in checks, then the site's own.
+std::vector<CheckInfo> all_checks(const Config& config);
+Strings check_names(const Config& config);
+Strings checks_of(const Config& config, const Profile& profile);
+
+// `source` names the text in errors, which give the line and, for a misspelt key, the nearest right one.
+Result<Config> parse_config(std::string_view text, const std::string& source);
+
+// An empty `path` means the root's default file, which need not exist.
+Result<Config> load_config(const os::Root& root, const std::string& path);
+std::string config_path(const os::Root& root, const std::string& path);
+
+}  // namespace gpuward

@@ -1,0 +1,156 @@
+#include <toml++/toml.h>
+
+#include "config/schema.hpp"
+#include "os/paths.hpp"
+#include "os/text_source.hpp"
+
+namespace gpuward {
+namespace {
+
+constexpr size_t kSizeLimit = size_t{1} << 20;
+
+// Thrown and caught within this file, to leave the recursion at the first mistake.
+struct Mistake {
+  size_t line;
+  std::string what;
+};
+
+template <class... Args>
+[[noreturn]] void reject(const toml::node& node, fmt::format_string<Args...> format, Args&&... args) {
+  throw Mistake{node.source().begin.line, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+double number_of(const toml::node& node, const Setting& setting) {
+  if (!node.is_number()) reject(node, "{} must be a number, without quotes or a unit", setting.key);
+  const double value = node.value_or(std::nan(""));
+  if (value >= setting.least && value <= setting.most) return value;
+  reject(node, "{} must be from {} to {}, not {}", setting.key, setting.least, setting.most, value);
+}
+
+void check_choice(const toml::node& node, const Setting& setting, const std::string& text) {
+  if (setting.choices.empty() || has(setting.choices, text)) return;
+  const std::string hint = setting.choices.size() <= 8 ? "; the choices are " + join(setting.choices, ", ")
+                                                       : suggestion(text, setting.choices);
+  reject(node, "{} cannot have \"{}\"{}", setting.key, text, hint);
+}
+
+void read(const toml::node& node, const Setting& setting, bool& value) {
+  if (!node.is_boolean()) reject(node, "{} must be true or false, without quotes", setting.key);
+  value = node.value_or(false);
+}
+
+void read(const toml::node& node, const Setting& setting, double& value) { value = number_of(node, setting); }
+
+void read(const toml::node& node, const Setting& setting, int& value) {
+  const double number = number_of(node, setting);
+  if (number != std::floor(number)) reject(node, "{} must be a whole number", setting.key);
+  value = static_cast<int>(number);
+}
+
+template <class T>
+void read(const toml::node& node, const Setting& setting, std::optional<T>& value) {
+  read(node, setting, value.emplace());
+}
+
+void read(const toml::node& node, const Setting& setting, std::string& value) {
+  if (!node.is_string()) reject(node, "{} takes text in quotes", setting.key);
+  value = node.value_or("");
+  check_choice(node, setting, value);
+  if (!setting.is_path) return;
+  if (!value.starts_with('/')) reject(node, "{} takes an absolute path, not \"{}\"", setting.key, value);
+  while (value.size() > 1 && value.ends_with('/')) value.pop_back();
+}
+
+void read(const toml::node& node, const Setting& setting, Strings& values) {
+  if (!node.is_array()) reject(node, "{} must be a list, as [\"first\", \"second\"]", setting.key);
+  values.clear();
+  for (const auto& item : *node.as_array()) read(item, setting, values.emplace_back());
+}
+
+void read(const toml::node& node, const Setting& setting, std::map<std::string, double>& values) {
+  if (!node.is_table()) reject(node, "{} must be a table of names and numbers", setting.key);
+  for (const auto& [key, item] : *node.as_table()) {
+    const std::string name(key.str());
+    check_choice(item, setting, name);
+    const bool lacks_port = setting.key == "fabric.ports" && !to_number<int>(after(name, "/").value_or(""));
+    if (lacks_port) reject(item, "fabric.ports names a port as \"DEVICE/NUMBER\", as \"mlx5_0/1\", not \"{}\"", name);
+    values[name] = number_of(item, setting);
+  }
+}
+
+// What could have been meant: keys for a value, and tables for a table.
+Strings known_names(const std::vector<Setting>& settings, bool tables) {
+  Strings names;
+  if (tables) names.emplace_back("site_check");
+  for (const auto& setting : settings) {
+    const bool is_table = std::holds_alternative<std::map<std::string, double>*>(setting.target);
+    names.push_back(tables && !is_table ? setting.key.substr(0, setting.key.rfind('.')) : setting.key);
+  }
+  return names;
+}
+
+void read_table(const toml::table& table, const std::string& prefix, const std::vector<Setting>& settings) {
+  for (const auto& [name, node] : table) {
+    const std::string key = prefix + std::string(name.str());
+    if (key == "site_check") continue;
+    const auto setting = std::ranges::find(settings, key, &Setting::key);
+    if (setting != settings.end()) {
+      std::visit([&, &value = node](auto* target) { read(value, *setting, *target); }, setting->target);
+    } else if (std::ranges::any_of(settings, [&](const Setting& each) { return each.key.starts_with(key + "."); })) {
+      if (!node.is_table()) reject(node, "{0} must be a table, as [{0}]", key);
+      read_table(*node.as_table(), key + ".", settings);
+    } else {
+      // A right name under the wrong table is the commonest slip.
+      const std::string ending = fmt::format(".{}", name.str());
+      const auto moved =
+          std::ranges::find_if(settings, [&](const Setting& each) { return each.key.ends_with(ending); });
+      const bool tables = node.is_table() || node.is_array_of_tables();
+      reject(node, "unknown key \"{}\"{}", key,
+             suggestion(moved == settings.end() ? key : moved->key, known_names(settings, tables)));
+    }
+  }
+}
+
+void read_site_checks(const toml::node& node, Config& config) {
+  if (!node.is_array_of_tables()) reject(node, "write each site check under [[site_check]], with double brackets");
+  for (const auto& entry : *node.as_array()) {
+    host::SiteCheck check;
+    read_table(*entry.as_table(), "site_check.", settings_of(check));
+    const bool plain =
+        lower(check.name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
+    if (check.name.empty() || !plain) reject(entry, "a site check needs a name of letters, digits, - and _");
+    if (has(check_names(config), check.name)) reject(entry, "there is already a check named \"{}\"", check.name);
+    if (check.command.empty()) reject(entry, "site check \"{}\" needs a command", check.name);
+    config.site_checks.push_back(std::move(check));
+  }
+}
+
+}  // namespace
+
+Result<Config> parse_config(std::string_view text, const std::string& source) {
+  Config config;
+  try {
+    const toml::table document = toml::parse(text);
+    if (const auto* site_checks = document.get("site_check")) read_site_checks(*site_checks, config);
+    read_table(document, "", settings_of(config));
+  } catch (const toml::parse_error& error) {
+    return failure("{}:{}: not valid TOML: {}", source, error.source().begin.line, printable(error.description()));
+  } catch (const Mistake& mistake) {
+    return failure("{}:{}: {}", source, mistake.line, printable(mistake.what));
+  }
+  return config;
+}
+
+std::string config_path(const os::Root& root, const std::string& path) {
+  return path.empty() ? root / os::paths::kConfig : os::absolute(path);
+}
+
+Result<Config> load_config(const os::Root& root, const std::string& path) {
+  const std::string file = config_path(root, path);
+  if (path.empty() && !os::exists(file)) return Config{};
+  const auto text = os::read_text(file, kSizeLimit);
+  if (!text) return failure(text);
+  return parse_config(*text, file);
+}
+
+}  // namespace gpuward

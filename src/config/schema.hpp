@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "config/config.hpp"
+
+namespace gpuward {
+
+// One key of the config file, bound to the member it sets. The parser and the reference page both read these.
+struct Setting {
+  std::string key;
+  std::variant<bool*, int*, double*, std::optional<int>*, std::optional<double>*, std::string*, Strings*,
+               std::map<std::string, double>*>
+      target;
+  std::string help;
+  double least = 0;
+  double most = 1e9;
+  Strings choices{};  // For a text, a list's items or a table's keys; empty allows any.
+  bool is_path = false;
+};
+
+std::vector<Setting> settings_of(Config& config);
+std::vector<Setting> settings_of(host::SiteCheck& check);
+
+}  // namespace gpuward

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "core/finding.hpp"
+#include "core/time.hpp"
+
+namespace gpuward {
+
+struct CheckResult {
+  std::string name;
+  Verdict verdict = Verdict::Ok;
+  std::string summary;     // What was looked at.
+  bool conclusive = true;  // It saw everything it needed, so a finding that it lacks is really gone.
+};
+
+// A node, judged at one moment.
+struct Assessment {
+  std::string node;
+  Moment time;
+  std::vector<CheckResult> checks;
+  Findings findings;
+  std::string drain_reason;  // While gpuward holds the node drained.
+
+  Verdict verdict() const { return worst(findings); }
+  bool settles(std::string_view check) const {
+    return std::ranges::any_of(checks, [&](const CheckResult& each) { return each.name == check && each.conclusive; });
+  }
+};
+
+}  // namespace gpuward

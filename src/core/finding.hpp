@@ -1,0 +1,78 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/ids.hpp"
+#include "core/rules.hpp"
+
+namespace gpuward {
+
+using EvidenceValue = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, Strings>;
+
+// One thing that is wrong, or could not be checked.
+struct Finding {
+  std::string id;  // The same for as long as the same thing is wrong with the same part.
+  Rule rule = Rule::Unknown;
+  Verdict severity = Verdict::Unknown;
+  Action action = Action::None;
+  std::string subject;  // The part, if it is not a GPU. Goes into drain reasons, so never a user's text.
+  std::string summary;
+  std::string check;
+  std::string node;
+  std::optional<GpuId> gpu;
+  std::vector<JobId> jobs;
+  std::optional<double> first_seen;
+  std::optional<double> last_seen;
+  std::map<std::string, EvidenceValue, std::less<>> evidence;
+  bool acknowledged = false;  // A person resumed the node in spite of it.
+  int64_t recurrences = 0;    // Grows each time a critical event happens again.
+
+  bool operator==(const Finding&) const = default;
+
+  // These return the finding, so that a rule can build one in a single expression.
+  Finding& as(Verdict verdict);
+  Finding& needing(Action repair);
+  Finding& qualified(std::string_view suffix);  // Tells apart two findings of one rule on one part.
+  Finding& with(std::string_view key, EvidenceValue value);
+  Finding& with(std::string_view key, const char* text) { return with(key, EvidenceValue(std::string(text))); }
+  Finding& with(std::string_view key, std::string_view text) { return with(key, EvidenceValue(std::string(text))); }
+  Finding& with(std::string_view key, const std::string& text) { return with(key, EvidenceValue(text)); }
+  Finding& with(std::string_view key, double number);
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  Finding& with(std::string_view key, T number) {
+    return with(key, EvidenceValue(static_cast<int64_t>(number)));
+  }
+  Finding& with(std::string_view key, bool flag) { return with(key, EvidenceValue(flag)); }
+
+  template <class T>
+  std::optional<T> get(std::string_view key) const {
+    const auto entry = evidence.find(key);
+    if (entry == evidence.end() || !std::holds_alternative<T>(entry->second)) return std::nullopt;
+    return std::get<T>(entry->second);
+  }
+};
+
+using Findings = std::vector<Finding>;
+
+// These start from the rule's default severity and action.
+Finding finding(Rule rule, const GpuId& gpu, std::string summary);
+Finding finding(Rule rule, std::string_view subject, std::string summary);
+Finding unknown(std::string_view subject, std::string why);
+
+Verdict worst(std::span<const Finding> findings);
+const Finding* find_by_id(std::span<const Finding> findings, std::string_view id);
+bool is_definite(const Finding& finding);
+// "GPU 3", "mlx5_0/1", or nothing for the node as a whole.
+std::string part_label(const Finding& finding);
+// The part and the summary as one line.
+std::string headline(const Finding& finding);
+
+}  // namespace gpuward

@@ -1,0 +1,167 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace gpuward {
+
+constexpr double kMiB = 1024.0 * 1024;
+constexpr double kGiB = 1024 * kMiB;
+
+// The readings of one GPU come first, with the profiling metrics last among them.
+enum class Metric : uint8_t {
+  GpuUp,
+  Utilization,
+  MemoryUtilization,
+  MemoryTotal,
+  MemoryUsed,
+  MemoryReserved,
+  Power,
+  PowerLimit,
+  PowerLimitDefault,
+  Energy,
+  Temperature,
+  MemoryTemperature,
+  SlowdownTemperature,
+  ShutdownTemperature,
+  TemperatureMargin,
+  SlowdownMargin,
+  ShutdownMargin,
+  SmClock,
+  SmClockMax,
+  MemoryClock,
+  PerformanceState,
+  ClockEvents,
+  PowerCappedTime,
+  SoftwareThermalTime,
+  HardwareThermalTime,
+  PowerBrakeTime,
+  EccEnabled,
+  EccCorrected,
+  EccUncorrected,
+  EccCorrectedLifetime,
+  EccUncorrectedLifetime,
+  SramThresholdExceeded,
+  RemappedCorrected,
+  RemappedUncorrected,
+  RemapPending,
+  RemapFailed,
+  RepairPending,
+  RetiredPages,
+  RetirementPending,
+  PcieGeneration,
+  PcieGenerationMax,
+  PcieWidth,
+  PcieWidthMax,
+  PcieReplays,
+  NvlinkLinks,
+  NvlinkActive,
+  NvlinkReplays,
+  NvlinkRecoveries,
+  NvlinkDamaged,
+  NvlinkTransmitted,
+  NvlinkReceived,
+  FabricState,
+  FabricStatus,
+  FabricHealth,
+  RecoveryAction,
+  InforomValid,
+  PersistenceMode,
+  MigEnabled,
+  Processes,
+  EngineActive,
+  SmActive,
+  SmOccupancy,
+  TensorActive,
+  DramActive,
+  Fp64Active,
+  Fp32Active,
+  Fp16Active,
+  PcieTransmitRate,
+  PcieReceiveRate,
+  NvlinkTransmitRate,
+  NvlinkReceiveRate,
+  GpuInfo,
+  GpuAllocation,
+  MigMemoryTotal,
+  MigMemoryUsed,
+  MigSmActive,
+  MigTensorActive,
+  MigDramActive,
+  JobInfo,
+  PortInfo,
+  PortActive,
+  PortRate,
+  PortTransmitted,
+  PortReceived,
+  PortEvents,
+  PortSaturated,
+  HostCpus,
+  HostCpuTime,
+  HostLoad,
+  HostMemoryTotal,
+  HostMemoryAvailable,
+  FilesystemSize,
+  FilesystemAvailable,
+  FilesystemUp,
+  NodeVerdict,
+  NodeDrained,
+  FindingOpen,
+  CollectorSuccess,
+  CollectorDuration,
+  CollectorAge,
+  BuildInfo,
+};
+
+constexpr size_t kGpuMetrics = static_cast<size_t>(Metric::NvlinkReceiveRate) + 1;
+constexpr size_t kMetrics = static_cast<size_t>(Metric::BuildInfo) + 1;
+
+enum class MetricKind : uint8_t { Gauge, Counter };
+
+// The same signal in DCGM.
+struct DcgmField {
+  int id = 0;
+  std::string_view name;  // Without DCGM_FI_.
+  double scale = 1;       // Multiplies DCGM's value into our unit.
+};
+
+struct MetricInfo {
+  Metric metric;
+  std::string_view name;  // Ends in the unit, as Prometheus asks.
+  MetricKind kind;
+  double precision;  // The smallest step worth storing.
+  std::string_view help;
+  DcgmField dcgm{};
+};
+
+std::span<const MetricInfo> all_metrics();
+std::span<const MetricInfo> gpu_metrics();
+std::span<const MetricInfo> profiling_metrics();
+const MetricInfo& info(Metric metric);
+
+// The readings of one GPU. Missing is not zero.
+class GpuValues {
+ public:
+  GpuValues() { values_.fill(kMissing); }
+
+  std::optional<double> operator[](Metric metric) const {
+    const double value = values_.at(static_cast<size_t>(metric));
+    return std::isnan(value) ? std::nullopt : std::optional(value);
+  }
+  void set(Metric metric, std::optional<double> value) {
+    values_.at(static_cast<size_t>(metric)) = value.value_or(kMissing);
+  }
+  bool above(Metric metric, double limit) const { return values_.at(static_cast<size_t>(metric)) > limit; }
+  bool is_set(Metric flag) const { return above(flag, 0); }
+
+ private:
+  static constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+  std::array<double, kGpuMetrics> values_;
+};
+
+}  // namespace gpuward

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "core/text.hpp"
+#include "core/verdict.hpp"
+
+namespace gpuward {
+
+enum class Rule : uint8_t {
+  Xid,
+  Sxid,
+  GpuLost,
+  GpuCount,
+  GpuDriver,
+  GpuUnresponsive,
+  RecoveryAction,
+  EccUncorrected,
+  EccCorrectedRate,
+  SramThreshold,
+  RowRemapFailed,
+  RowRemapPending,
+  RetiredPages,
+  Inforom,
+  Thermal,
+  PowerBrake,
+  PcieLink,
+  PcieReplays,
+  NvlinkDown,
+  NvlinkErrors,
+  GpuFabric,
+  Leftover,
+  Diagnostic,
+  PcieError,
+  MachineCheck,
+  NvmeError,
+  OomKill,
+  CpuCount,
+  HostMemory,
+  DiskSpace,
+  Mount,
+  PortDown,
+  PortRate,
+  LinkErrors,
+  PacketErrors,
+  CounterSaturated,
+  SiteCheck,
+  RecordsLost,
+  Unknown,
+};
+
+enum class Certainty : uint8_t {
+  Definite,  // The hardware's own word. A node drains itself for it.
+  Judged,    // Measured against a threshold or the config, so it can be wrong on every node at once.
+};
+
+enum class Lifetime : uint8_t {
+  Condition,     // Can be measured again at any time, so its absence proves a repair.
+  Intermittent,  // Goes away on an idle node, so its absence proves nothing.
+  Event,         // Happens once, and is remembered until there is proof of a repair.
+};
+
+struct RuleInfo {
+  Rule rule;
+  std::string_view id;
+  Verdict severity;  // The default; a finding may carry another.
+  Action action;     // Likewise.
+  Certainty certainty;
+  Lifetime lifetime;
+  std::string_view title;
+  std::string_view meaning;
+  std::array<std::string_view, 4> steps;  // The runbook. Unused entries are empty.
+};
+
+std::span<const RuleInfo> all_rules();
+Strings all_rule_ids();
+const RuleInfo& info(Rule rule);
+std::optional<Rule> find_rule(std::string_view id);
+
+}  // namespace gpuward

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuward {
+
+// The short memory that lets rules judge rises and durations instead of totals and single samples.
+// Times are seconds of uptime. Samples may come a second or a day apart. Not thread-safe.
+class Trends {
+ public:
+  struct Point {
+    double time = 0;
+    double risen = 0;  // Since the counter was first seen.
+  };
+  struct Counter {
+    double value = 0;
+    std::vector<Point> points;
+  };
+  struct Spell {
+    double since = 0;
+    double last = 0;
+  };
+
+  // The first value is only a baseline, and a decrease is a reset rather than a rise.
+  void count(std::string_view key, double value, double time);
+  // How far the counter rose between two times, at most two hours back. A rise between two samples is spread evenly.
+  double rise(std::string_view key, double from, double to) const;
+
+  void note(std::string_view key, bool holds, double time);
+  // For how long every sample has found the condition to hold; 0 if the latest did not.
+  double held_for(std::string_view key) const;
+
+  std::map<std::string, Counter, std::less<>> counters;
+  std::map<std::string, Spell, std::less<>> spells;
+};
+
+}  // namespace gpuward

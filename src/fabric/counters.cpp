@@ -1,0 +1,90 @@
+#include "fabric/counters.hpp"
+
+#include <algorithm>
+
+namespace gpuward::fabric {
+namespace {
+
+using enum Verdict;
+constexpr Rule kLink = Rule::LinkErrors;
+constexpr Rule kPacket = Rule::PacketErrors;
+// For counters of which any rise matters: long enough for a periodic hook to see it.
+constexpr double kRecently = 10 * kMinute;
+
+constexpr CounterLimit kLimits[] = {
+    {"link_downed", 0, kRecently, kLink, Critical, "the link dropped"},
+    {"link_error_recovery", 5, kMinute, kLink, Warn, "the link retrained"},
+    {"symbol_error", 120, kHour, kLink, Critical, "lane errors from a cable or optic"},
+    {"local_link_integrity_errors", 0, kRecently, kLink, Critical, "physical errors passed the port's limit"},
+    {"excessive_buffer_overrun_errors", 0, kRecently, kLink, Critical, "the input buffer overran"},
+    {"no_completion_cmds", 0, kRecently, kLink, Critical, "the device left commands unanswered"},
+    {"port_rcv_errors", 600, kMinute, kPacket, Warn, "damaged packets arrived"},
+    {"port_rcv_remote_physical_errors", 0, kRecently, kPacket, Warn, "an earlier hop damaged packets"},
+    {"port_xmit_discards", 6000, kMinute, kPacket, Warn, "packets were dropped on the way out"},
+    {"out_of_sequence", 0, kRecently, kPacket, Warn, "arriving packets had gaps"},
+    {"oos_drop_count", 0, kRecently, kPacket, Warn, "arriving packets had gaps"},
+    {"out_of_seq_request", 0, kRecently, kPacket, Warn, "arriving packets had gaps"},
+    {"packet_seq_err", 0, kRecently, kPacket, Warn, "a peer reported gaps"},
+    {"implied_nak_seq_err", 0, kRecently, kPacket, Warn, "a peer reported gaps"},
+    {"seq_err_naks_rcvd", 0, kRecently, kPacket, Warn, "a peer reported gaps"},
+    {"rcvd_seq_err", 0, kRecently, kPacket, Warn, "a peer reported gaps"},
+    {"local_ack_timeout_err", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
+    {"to_retransmits", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
+    {"retrans_timeout_events", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
+    {"completer_retry_err", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
+    {"req_transport_retries_exceeded", 0, kRecently, kPacket, Warn, "a peer stopped answering"},
+    {"max_retry_exceeded", 0, kRecently, kPacket, Warn, "a peer stopped answering"},
+    {"unresponsive_remote_events", 0, kRecently, kPacket, Warn, "a peer stopped answering"},
+    {"retry_exceeded_err", 0, kRecently, kPacket, Warn, "a peer stopped answering"},
+    {"rnr_nak_retry_err", 0, kRecently, kPacket, Warn, "a peer had no receive posted"},
+    {"rnr_naks_rcvd", 0, kRecently, kPacket, Warn, "a peer had no receive posted"},
+    {"rcvd_rnr_err", 0, kRecently, kPacket, Warn, "a peer had no receive posted"},
+    {"out_of_buffer", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
+    {"rx_out_of_buffer", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
+    {"rx_roce_discards", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
+    {"rx_drops", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
+    {"ip4InDiscards", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
+    {"roce_slow_restart", 600, kMinute, kPacket, Warn, "flows restarted slowly"},
+};
+
+constexpr std::pair<std::string_view, int> kErrorCounterBits[] = {{"local_link_integrity_errors", 4},
+                                                                  {"excessive_buffer_overrun_errors", 4},
+                                                                  {"link_downed", 8},
+                                                                  {"link_error_recovery", 8},
+                                                                  {"port_xmit_constraint_errors", 8},
+                                                                  {"port_rcv_constraint_errors", 8},
+                                                                  {"symbol_error", 16},
+                                                                  {"port_rcv_errors", 16},
+                                                                  {"port_rcv_remote_physical_errors", 16},
+                                                                  {"port_rcv_switch_relay_errors", 16},
+                                                                  {"port_xmit_discards", 16},
+                                                                  {"VL15_dropped", 16},
+                                                                  {"port_xmit_wait", 32}};
+
+}  // namespace
+
+std::span<const CounterLimit> counter_limits() { return kLimits; }
+
+const CounterLimit* find_limit(std::string_view counter) {
+  const auto* found = std::ranges::find(kLimits, counter, &CounterLimit::name);
+  return found == std::end(kLimits) ? nullptr : found;
+}
+
+bool is_saturated(const Counter& counter) {
+  return counter.is_standard && counter.value && std::ranges::any_of(kErrorCounterBits, [&](const auto& width) {
+           return *counter.value == (uint64_t{1} << width.second) - 1 && counter.name == width.first;
+         });
+}
+
+std::optional<Traffic> traffic_of(const Counter& counter) {
+  if (!counter.value) return std::nullopt;
+  const auto value = static_cast<double>(*counter.value);
+  // The standard counters are in units of four bytes, whatever the link's width.
+  if (counter.name == "port_xmit_data") return Traffic{true, value * 4};
+  if (counter.name == "port_rcv_data") return Traffic{false, value * 4};
+  if (counter.name == "tx_bytes" || counter.name == "ip4OutOctets") return Traffic{true, value};
+  if (counter.name == "rx_bytes" || counter.name == "ip4InOctets") return Traffic{false, value};
+  return std::nullopt;
+}
+
+}  // namespace gpuward::fabric

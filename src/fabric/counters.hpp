@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "core/rules.hpp"
+#include "fabric/ports.hpp"
+
+namespace gpuward::fabric {
+
+// A counter whose rise is judged.
+struct CounterLimit {
+  std::string_view name;
+  double limit;  // More than this within the window is a finding.
+  double window;
+  Rule rule;
+  Verdict severity;
+  std::string_view meaning;
+};
+
+std::span<const CounterLimit> counter_limits();
+const CounterLimit* find_limit(std::string_view counter);
+
+// A standard error counter that has stopped at all-ones, and so hides any further errors.
+bool is_saturated(const Counter& counter);
+
+struct Traffic {
+  bool is_transmitted;
+  double bytes;
+};
+
+// The bytes that a counter stands for, if it is the one that counts its port's data.
+std::optional<Traffic> traffic_of(const Counter& counter);
+
+}  // namespace gpuward::fabric

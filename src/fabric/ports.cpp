@@ -1,0 +1,126 @@
+#include "fabric/ports.hpp"
+
+#include <arpa/inet.h>
+
+#include <set>
+
+namespace gpuward::fabric {
+namespace {
+
+// Which files there are changes only with the driver, so directories are not listed at every sample.
+constexpr double kDiscoveryInterval = 60;
+
+// "4: ACTIVE" gives "ACTIVE".
+Result<std::string> read_state(int port, const char* file) {
+  const auto text = os::read_attribute(port, file);
+  if (!text) return text;
+  std::string_view rest = *text;
+  if (!take_number<int>(rest) || !take(rest, ": ") || rest.empty())
+    return failure("it holds \"{}\"", printable(*text, 40));
+  return printable(rest, 40);
+}
+
+Result<uint64_t> read_counter(int directory, const std::string& name) {
+  const auto text = os::read_attribute(directory, name.c_str());
+  if (!text) return failure(text);
+  const auto value = to_number<uint64_t>(*text);
+  if (!value) return failure("it holds \"{}\"", printable(*text, 40));
+  return *value;
+}
+
+// EFA calls its port active whatever happens, so its network interface's carrier decides.
+bool lacks_carrier(const std::string& device) {
+  if (os::link_name(device + "/device/driver") != "efa") return false;
+  const auto interfaces = os::list_directory(device + "/device/net").value_or(Strings{});
+  return !interfaces.empty() && os::read_attribute(device + "/device/net/" + interfaces[0] + "/carrier") == "0";
+}
+
+// Every function of a PCI slot shares this.
+std::string slot_of(const std::string& device) {
+  const std::string address = os::link_name(device + "/device").value_or(device);
+  return address.substr(0, address.rfind('.'));
+}
+
+void read_roce_address(const std::string& path, Port& port) {
+  constexpr int kEntriesWorthReading = 16;  // The table has hundreds, and fills from the front.
+  for (int entry = 0; entry < kEntriesWorthReading && !port.roce_gid.starts_with("::ffff:"); ++entry) {
+    if (os::read_attribute(fmt::format("{}/gid_attrs/types/{}", path, entry)) != "RoCE v2") continue;
+    in6_addr address{};
+    char text[INET6_ADDRSTRLEN];
+    if (inet_pton(AF_INET6, os::read_attribute(fmt::format("{}/gids/{}", path, entry)).value_or("").c_str(),
+                  &address) != 1)
+      continue;
+    port.roce_gid = inet_ntop(AF_INET6, &address, text, sizeof text);
+    port.netdev = printable(os::read_attribute(fmt::format("{}/gid_attrs/ndevs/{}", path, entry)).value_or(""));
+  }
+}
+
+void read_port(const std::string& device, Port& port, bool with_counters) {
+  const std::string path = device + "/ports/" + port.number;
+  const os::Fd directory = os::open_directory(path);
+  port.state = directory ? read_state(directory.get(), "state") : failure("{}", os::last_error());
+  if (port.is_active() && port.link_layer != "InfiniBand" && lacks_carrier(device)) port.state = "DOWN";
+  port.physical_state = read_state(directory.get(), "phys_state").value_or("");
+  const std::string rate = os::read_attribute(directory.get(), "rate").value_or("");
+  std::string_view rest = rate;
+  port.rate_gbps = take_number<double>(rest);
+  if (!rest.starts_with(" Gb/sec")) port.rate_gbps.reset();
+  if (!with_counters) return;
+  const os::Fd standard = os::open_directory(path + "/counters");
+  const os::Fd vendor = os::open_directory(path + "/hw_counters");
+  for (auto& counter : port.counters) {
+    counter.value = read_counter((counter.is_standard ? standard : vendor).get(), counter.name);
+  }
+}
+
+}  // namespace
+
+Ports Reader::discover(const Strings& devices) const {
+  // Reading a management bridge's counters fills the kernel log with errors.
+  std::set<std::string> bridges;
+  for (const auto& name : devices) {
+    if (contains(os::read_file(directory_ + name + "/device/vpd", 65536).value_or(""), "SMDL=SW_MNG")) {
+      bridges.insert(slot_of(directory_ + name));
+    }
+  }
+  Ports ports;
+  for (const auto& name : devices) {
+    const std::string device = directory_ + name;
+    if (bridges.contains(slot_of(device)) || os::link_name(device + "/device/physfn")) continue;
+    const auto numbers = os::list_directory(device + "/ports");
+    if (!numbers) ports.push_back({.device = name, .number = "1"});  // Its state will say what is wrong.
+    for (const auto& number : numbers.value_or(Strings{})) {
+      const std::string path = fmt::format("{}/ports/{}", device, number);
+      Port port{name, number, printable(os::read_attribute(device + "/fw_ver").value_or("")),
+                printable(os::read_attribute(path + "/link_layer").value_or(""))};
+      if (port.link_layer == "Ethernet") read_roce_address(path, port);
+      for (const bool standard : {true, false}) {
+        for (auto& counter : os::list_directory(path + (standard ? "/counters" : "/hw_counters")).value_or(Strings{})) {
+          const bool repeated = std::ranges::count(port.counters, counter, &Counter::name) > 0;
+          if (counter == "lifespan" || repeated || matches_any(skip_counters_, counter)) continue;
+          port.counters.push_back({std::move(counter), standard, 0});
+        }
+      }
+      ports.push_back(std::move(port));
+    }
+  }
+  return ports;
+}
+
+Result<Ports> Reader::read(Depth depth) {
+  const auto devices = os::exists(directory_) ? os::list_directory(directory_) : Strings{};
+  if (!devices) return failure(devices);
+  const double now = os::uptime();
+  const bool due =
+      !discovered_at_ || *devices != devices_ || (depth == Depth::Full && now - *discovered_at_ > kDiscoveryInterval);
+  if (due) {
+    ports_ = discover(*devices);
+    devices_ = *devices;
+    discovered_at_ = now;
+  }
+  // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for.
+  for (auto& port : ports_) read_port(directory_ + port.device, port, due || depth == Depth::Full);
+  return ports_;
+}
+
+}  // namespace gpuward::fabric

@@ -1,0 +1,161 @@
+#include "gpu/dcgm/diag.hpp"
+
+#include "core/json.hpp"
+#include "gpu/dcgm/dmon.hpp"
+
+namespace gpuward::gpu {
+namespace {
+
+constexpr int kIsolate = 2;
+constexpr int kReset = 6;
+
+Json member(const Json& object, const char* key) { return object.is_object() ? object.value(key, Json()) : Json(); }
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+Json list_of(const Json& value) { return value.is_array() ? value : Json::array(); }
+
+std::vector<int> gpu_ids(const Json& result) {
+  const bool is_gpu = !result.contains("entity_group") || result["entity_group"] == "GPU";
+  std::vector<int> ids;
+  for (const auto key : {"entity_id", "gpu_id", "gpu_ids"}) {
+    const Json value = is_gpu ? member(result, key) : Json();
+    if (value.is_number_integer()) ids.push_back(value.get<int>());
+    const std::string text = text_of(value);
+    for (const auto part : split(text, ',')) {
+      if (const auto id = to_number<int>(part)) ids.push_back(*id);
+    }
+  }
+  return ids;
+}
+
+// Before 3.3 a failure has no severity, and only the test's name tells configuration from hardware.
+bool tests_configuration(const std::string& test) {
+  const Strings kConfiguration{"blacklist",
+                               "denylist",
+                               "nvml library",
+                               "cuda main library",
+                               "persistence mode",
+                               "graphics processes",
+                               "environment variables",
+                               "cuda toolkit libraries",
+                               "permissions and os blocks",
+                               "software"};
+  return has(kConfiguration, lower(test));
+}
+
+struct Outcome {
+  Verdict verdict = Verdict::Ok;
+  Strings messages;
+};
+
+Outcome judge_result(const std::string& test, const Json& result) {
+  const std::string status = lower(text_of(member(result, "status")));
+  const Json warnings = member(result, "warnings");
+  Outcome outcome;
+  if (!text_of(warnings).empty()) outcome.messages.push_back(text_of(warnings));
+  bool rated = false;
+  bool severe = false;
+  for (const auto& warning : list_of(warnings)) {
+    outcome.messages.push_back(text_of(warning) + text_of(member(warning, "warning")) +
+                               text_of(member(warning, "warnings")));
+    const Json severity = member(warning, "error_severity");
+    rated = rated || severity.is_number();
+    severe = severe || severity == kIsolate || severity == kReset;
+  }
+  if (status == "fail" && (rated ? severe : !tests_configuration(test))) {
+    outcome.verdict = Verdict::Critical;
+  } else if (status == "fail" || status == "warn" || (status == "pass" && !outcome.messages.empty())) {
+    outcome.verdict = Verdict::Warn;
+  }
+  return outcome;
+}
+
+void report(const std::string& test, const Json& result, const std::map<int, GpuId>& gpus, Findings& findings) {
+  const Outcome outcome = judge_result(test, result);
+  if (outcome.verdict == Verdict::Ok) return;
+  const bool failed = lower(text_of(member(result, "status"))) == "fail";
+  const std::string summary =
+      printable(fmt::format("DCGM test \"{}\" {}{}{}", test, failed ? "failed" : "warned",
+                            outcome.messages.empty() ? "" : ": ", join(outcome.messages, "; ")));
+  Findings each;
+  for (const int id : gpu_ids(result)) {
+    each.push_back(finding(Rule::Diagnostic, gpus.contains(id) ? gpus.at(id) : GpuId{.index = id}, summary));
+  }
+  if (each.empty()) each.push_back(finding(Rule::Diagnostic, "", summary));
+  for (auto& one : each) {
+    one.qualified(printable(lower(test), 60)).as(outcome.verdict).with("test", printable(test, 60));
+    findings.push_back(one.needing(outcome.verdict == Verdict::Critical ? Action::ResetGpu : Action::Inspect));
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> find_dcgmi(const os::Root& root, const DcgmSettings& settings) {
+  if (!settings.dcgmi.empty()) return settings.dcgmi;
+  return os::find_program(root.is_real() ? "dcgmi" : root / "/usr/bin/dcgmi");
+}
+
+Findings judge_diag(std::string_view output, const std::map<int, GpuId>& gpus) {
+  // dcgmi may print a notice around the JSON.
+  const size_t start = std::min(output.find('{'), output.size());
+  const auto body = output.substr(start, output.rfind('}') + 1 - start);
+  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth < 32; };
+  const Json document = Json::parse(body, shallow, false);
+  Json run = member(document, "DCGM Diagnostic");
+  if (run.is_null()) run = member(document, "DCGM GPU Diagnostic");
+  if (!run.is_object())
+    return {unknown("dcgm", "dcgmi diag printed no readable result: " + printable(trim(output), 120))};
+
+  Findings findings;
+  bool any_ran = false;
+  for (const auto& category : list_of(member(run, "test_categories"))) {
+    for (const auto& test : list_of(member(category, "tests"))) {
+      const std::string name = text_of(member(test, "name"));
+      const size_t before = findings.size();
+      for (const auto& result : list_of(member(test, "results"))) {
+        any_ran = any_ran || lower(text_of(member(result, "status"))) == "pass";
+        if (result.is_object()) report(name, result, gpus, findings);
+      }
+      // In 4.x, a failure that belongs to no one GPU shows only in the summary.
+      const Json summary = member(test, "test_summary");
+      if (findings.size() == before && summary.is_object()) report(name, summary, gpus, findings);
+    }
+  }
+  if (run.contains("runtime_error")) {
+    findings.push_back(unknown("dcgm", "the diagnostic did not run: " + printable(text_of(run["runtime_error"]))));
+  } else if (!any_ran && findings.empty()) {
+    findings.push_back(unknown("dcgm", "the diagnostic skipped every test"));
+  }
+  return findings;
+}
+
+Findings run_diag(const std::string& dcgmi, int level, std::span<const GpuId> gpus, const os::StuckChild& stuck,
+                  os::Deadline deadline) {
+  // DCGM numbers the GPUs in its own way, and a wrong number would stress another job's GPU.
+  const os::Command list{{dcgmi, "dmon", "-e", std::to_string(kMinorNumberField), "-c", "1"}};
+  const auto listing = os::require_success(list, stuck.run(list, deadline.at_most(20)));
+  if (!listing) return {unknown("dcgm", listing.error())};
+  std::map<int, GpuId> by_dcgm_id;
+  Strings ids;
+  DmonParser parser;
+  for (const auto line : lines(*listing)) {
+    const auto row = parser.parse(line);
+    const auto gpu = row && row->minor ? std::ranges::find(gpus, row->minor, &GpuId::minor) : gpus.end();
+    if (gpu != gpus.end() && by_dcgm_id.emplace(row->entity, *gpu).second) ids.push_back(std::to_string(row->entity));
+  }
+  if (ids.size() != gpus.size()) return {unknown("dcgm", "DCGM does not list all the GPUs to be tested")};
+
+  const auto output = stuck.run({{dcgmi, "diag", "-r", std::to_string(level), "-i", join(ids, ","), "-j"}}, deadline);
+  if (!output) return {unknown("dcgm", output.error())};
+  if (!output->exit_code)
+    return {unknown("dcgm", fmt::format("the level {} diagnostic did not finish in time", level))};
+  // The exit code for a failed row remap is also that of a broken runner, so only the JSON decides.
+  Findings findings = judge_diag(trim(output->out).empty() ? output->err : output->out, by_dcgm_id);
+  if (findings.empty() && *output->exit_code != 0) {
+    findings.push_back(unknown("dcgm", fmt::format("dcgmi diag exited {} but names no failure", *output->exit_code)));
+  }
+  for (auto& each : findings) each.with("level", level);
+  return findings;
+}
+
+}  // namespace gpuward::gpu

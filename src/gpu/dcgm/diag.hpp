@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string_view>
+
+#include "core/finding.hpp"
+#include "gpu/settings.hpp"
+#include "os/files.hpp"
+#include "os/stuck.hpp"
+
+namespace gpuward::gpu {
+
+// Under a root other than "/", only a dcgmi in that root or named in the config counts.
+std::optional<std::string> find_dcgmi(const os::Root& root, const DcgmSettings& settings);
+
+// The findings in the output of `dcgmi diag -j`, from DCGM 2 to 4. `gpus` maps DCGM's own ids to GPUs.
+Findings judge_diag(std::string_view output, const std::map<int, GpuId>& gpus);
+
+// Runs one level on these GPUs, which must be idle.
+Findings run_diag(const std::string& dcgmi, int level, std::span<const GpuId> gpus, const os::StuckChild& stuck,
+                  os::Deadline deadline);
+
+}  // namespace gpuward::gpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/result.hpp"
+#include "gpu/nvml/abi.hpp"
+
+namespace gpuward::nvml {
+
+// libnvidia-ml.so.1, with each function looked up when first called. Any call can block for ever, so only the
+// gpuward-nvml child uses it.
+class Library {
+ public:
+  static Result<Library> open(const std::string& path) {
+    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!handle) return failure("{}", dlerror());
+    return Library(handle);
+  }
+
+  // `name` is a literal. The arguments must have exactly the types that the function takes.
+  template <class... Args>
+  Status call(std::string_view name, Args... args) {
+    const auto [entry, added] = functions_.try_emplace(name);
+    if (added) entry->second = dlsym(handle_, name.data());
+    return entry->second ? reinterpret_cast<Status (*)(Args...)>(entry->second)(args...) : kFunctionNotFound;
+  }
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+
+  void* handle_;
+  std::unordered_map<std::string_view, void*> functions_;
+};
+
+}  // namespace gpuward::nvml

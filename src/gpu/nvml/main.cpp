@@ -1,0 +1,145 @@
+// gpuward-nvml LIBRARY: the only process that calls NVML. It answers requests on standard input until that closes.
+
+#include <cstring>
+#include <map>
+
+#include "gpu/nvml/profiler.hpp"
+#include "gpu/wire.hpp"
+#include "os/channel.hpp"
+
+namespace gpuward::nvml {
+namespace {
+
+using gpu::Driver;
+using gpu::Reach;
+
+constexpr double kNvlinkErrorInterval = 10;
+// A child that its parent gave up on ends itself, if the driver lets it, so as not to block a GPU reset for good.
+constexpr unsigned kLongestRequest = 3600;
+
+// What is kept about a GPU between readings. A lost GPU cannot tell who it is.
+struct Known {
+  Device handle = nullptr;
+  gpu::GpuState identity;
+  GpuValues slow;
+  std::optional<double> slow_read_at;
+  std::map<std::optional<unsigned>, Profiler> profilers;
+};
+
+class Session {
+ public:
+  explicit Session(Library library) : library_(std::move(library)) {}
+
+  gpu::Reading read(Depth depth) {
+    if (!started_) {
+      const Status status = library_.call("nvmlInit_v2");
+      if (status != kSuccess) return not_ready(status, "start");
+      started_ = true;
+    }
+    unsigned count = 0;
+    if (const Status status = library_.call("nvmlDeviceGetCount_v2", &count); status != kSuccess) {
+      return not_ready(status, "count the GPUs");
+    }
+    char version[96] = {};
+    library_.call("nvmlSystemGetDriverVersion", +version, 80U);
+    gpu::Reading reading{.driver = Driver::Ready, .driver_version = version};
+    if (count != known_.size()) known_ = std::vector<Known>(std::min(count, 1024U));
+    for (unsigned index = 0; index < known_.size(); ++index) reading.gpus.push_back(read_gpu(index, depth));
+    return reading;
+  }
+
+ private:
+  static gpu::Reading not_ready(Status status, std::string_view step) {
+    if (status == kDriverNotLoaded) return {Driver::NotLoaded, "the NVIDIA driver is not loaded"};
+    if (status == kLibraryMismatch)
+      return {Driver::Mismatched, "the loaded driver and the NVML library differ in version"};
+    if (status == kNoPermission) return {Driver::Failed, "NVML needs read and write access to /dev/nvidia*"};
+    return {Driver::Failed, fmt::format("NVML failed to {} (error {})", step, status)};
+  }
+
+  static Reach reach_without_handle(Status status) {
+    if (status == kGpuIsLost || status == kUnknownError) return Reach::Lost;
+    if (status == kResetRequired) return Reach::NeedsReset;
+    return status == kNoPermission ? Reach::Denied : Reach::Unreadable;
+  }
+
+  gpu::GpuState read_gpu(unsigned index, Depth depth) {
+    Known& known = known_[index];
+    known.identity.id.index = static_cast<int>(index);
+    Device handle = nullptr;
+    const Status status = library_.call("nvmlDeviceGetHandleByIndex_v2", index, &handle);
+    DeviceQuery device(library_, handle);
+    if (status == kSuccess && (handle != known.handle || known.identity.id.uuid.empty())) {
+      known = {.handle = handle, .identity = {.id = {.index = static_cast<int>(index)}}};
+      read_identity(device, known.identity);
+    }
+    gpu::GpuState gpu = known.identity;
+    if (status == kSuccess) {
+      read_state(device, gpu);
+      add_slow_values(device, known, gpu, depth);
+      if (gpu.has_own_profiling) add_profiling(device, known, gpu, depth);
+    }
+    gpu.reach = status == kSuccess ? device.reach() : reach_without_handle(status);
+    const bool told_nothing = !gpu.values[Metric::Temperature] && !gpu.values[Metric::MemoryTotal];
+    if (gpu.reach == Reach::Ok && told_nothing) gpu.reach = Reach::Unreadable;
+    if (gpu.reach == Reach::Ok || gpu.reach == Reach::Lost) gpu.values.set(Metric::GpuUp, gpu.reach == Reach::Ok);
+    return gpu;
+  }
+
+  static void add_slow_values(DeviceQuery& device, Known& known, gpu::GpuState& gpu, Depth depth) {
+    const double now = os::uptime();
+    const bool due = !known.slow_read_at || (depth == Depth::Full && now - *known.slow_read_at > kNvlinkErrorInterval);
+    if (due) {
+      read_nvlink_errors(device, gpu);
+      known.slow_read_at = now;
+    }
+    for (const Metric metric : {Metric::NvlinkReplays, Metric::NvlinkRecoveries, Metric::NvlinkDamaged}) {
+      if (due) known.slow.set(metric, gpu.values[metric]);
+      gpu.values.set(metric, known.slow[metric]);
+    }
+    if (due && depth == Depth::Full && !known.slow[Metric::InforomValid]) {  // Reads flash, so it is done once.
+      const Status status = device.call("nvmlDeviceValidateInforom");
+      if (status == kSuccess || status == kCorruptedInforom) known.slow.set(Metric::InforomValid, status == kSuccess);
+    }
+    gpu.values.set(Metric::InforomValid, known.slow[Metric::InforomValid]);
+  }
+
+  void add_profiling(DeviceQuery& device, Known& known, gpu::GpuState& gpu, Depth depth) {
+    const auto profile = [&](std::optional<unsigned> instance, GpuValues& values) {
+      Profiler& profiler = known.profilers.try_emplace(instance, library_).first->second;
+      if (depth == Depth::Full) profiler.sample(device, instance, os::uptime());
+      profiler.copy_to(values);
+    };
+    profile(std::nullopt, gpu.values);
+    for (auto& instance : gpu.mig) profile(static_cast<unsigned>(instance.gpu_instance), instance.values);
+  }
+
+  Library library_;
+  bool started_ = false;
+  std::vector<Known> known_;
+};
+
+int serve(const std::string& path) {
+  os::Channel parent{os::Fd(STDIN_FILENO)};
+  std::optional<Result<Session>> session;
+  while (!parent.closed()) {
+    const auto request = parent.receive(os::Deadline::in(kDay));
+    if (!request) continue;
+    alarm(kLongestRequest);
+    if (!session) session = Library::open(path).map([](Library library) { return Session(std::move(library)); });
+    const Depth depth = *request == gpu::kQuickRequest ? Depth::Quick : Depth::Full;
+    const auto reading = *session ? (*session)->read(depth) : gpu::Reading{Driver::NoLibrary, session->error()};
+    if (!parent.send(gpu::encode(reading), os::Deadline::in(kMinute))) break;
+    alarm(0);
+  }
+  _exit(0);  // The kernel releases the devices; NVML's own shutdown is one more call that can hang.
+}
+
+}  // namespace
+}  // namespace gpuward::nvml
+
+int main(int argc, char** argv) {
+  if (argc == 2) return gpuward::nvml::serve(argv[1]);
+  fmt::print(stderr, "gpuward-nvml is started by gpuward; run `gpuward check` instead\n");
+  return 3;
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/nvml/device.hpp"
+
+namespace gpuward::nvml {
+
+// The GPM profiling metrics of one GPU or MIG instance: means over the time between two calls.
+class Profiler {
+ public:
+  explicit Profiler(Library& library) : library_(library) {}
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+  ~Profiler();
+
+  // The first call gives nothing. One that comes too soon after the last repeats its values.
+  void sample(DeviceQuery& device, std::optional<unsigned> gpu_instance, double now);
+  void copy_to(GpuValues& values) const;
+
+ private:
+  Library& library_;
+  GpmSample earlier_ = nullptr;
+  GpmSample later_ = nullptr;
+  std::optional<double> sampled_at_;
+  GpuValues means_;
+};
+
+}  // namespace gpuward::nvml

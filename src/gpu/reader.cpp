@@ -1,0 +1,101 @@
+#include "gpu/reader.hpp"
+
+#include "gpu/wire.hpp"
+
+namespace gpuward::gpu {
+namespace {
+
+constexpr double kRetryInterval = 5;
+constexpr double kBusInterval = 60;
+
+std::string find_library(const os::Root& root, const std::string& configured) {
+  if (!configured.empty()) return configured;
+  for (const auto directory : {"/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"}) {
+    const std::string path = root / fmt::format("{}/libnvidia-ml.so.1", directory);
+    if (!root.is_real() && os::exists(path)) return path;
+  }
+  return "libnvidia-ml.so.1";
+}
+
+std::vector<PciAddress> read_bus(const os::Root& root) {
+  const std::string devices = root / "/sys/bus/pci/devices/";
+  std::vector<PciAddress> gpus;
+  for (const auto& name : os::list_directory(devices).value_or(Strings{})) {
+    const auto kind = os::read_attribute(devices + name + "/class").value_or("");
+    if (!kind.starts_with("0x0302") && !kind.starts_with("0x0300")) continue;
+    // A GPU that is passed to a virtual machine, or left to nouveau, is not NVML's to list.
+    const bool ours = os::link_name(devices + name + "/driver").value_or("nvidia") == "nvidia";
+    const auto address = parse_pci_address(name);
+    if (address && ours && os::read_attribute(devices + name + "/vendor") == "0x10de") gpus.push_back(*address);
+  }
+  return gpus;
+}
+
+Reading unresponsive(double seconds) {
+  return {Driver::Unresponsive, "NVML has not answered for " + duration_text(seconds), seconds};
+}
+
+}  // namespace
+
+Reader::Reader(os::Root root, const Settings& settings, os::StuckChild stuck)
+    : root_(std::move(root)),
+      library_(find_library(root_, settings.nvml_library)),
+      timeout_(settings.timeout_s),
+      stuck_(std::move(stuck)) {}
+
+Reader::~Reader() {
+  // A slow child ends by itself once it has an answer, and one that hangs is the proof that the driver does.
+  if (helper_ && on_record_) helper_->child.release();
+}
+
+Reading Reader::read(Depth depth) {
+  Reading reading = ask_child(depth);
+  const double now = os::uptime();
+  if (!bus_read_at_ || now - *bus_read_at_ > kBusInterval || reading.gpus.size() != gpus_at_bus_read_) {
+    on_bus_ = read_bus(root_);
+    bus_read_at_ = now;
+    gpus_at_bus_read_ = reading.gpus.size();
+  }
+  reading.on_bus = on_bus_;
+  return reading;
+}
+
+Reading Reader::ask_child(Depth depth) {
+  if (asked_at_) {
+    // A late answer is old by now; it only shows that the child can be asked again.
+    if (Reading late = await_answer(); late.driver != Driver::Ready) return late;
+  }
+  if (!helper_) {
+    if (const auto seconds = stuck_.stuck_for()) return unresponsive(*seconds);
+    // A waiting job gets a fresh try; routine samples do not start a process every second on a node with no driver.
+    if (last_failure_ && depth == Depth::Full && os::uptime() - failed_at_ < kRetryInterval) return *last_failure_;
+    auto helper = os::Helper::start({{os::helper_path("gpuward-nvml"), library_}});
+    if (!helper) return {Driver::Failed, helper.error()};
+    helper_ = std::move(*helper);
+  }
+  asked_at_ = os::uptime();
+  helper_->channel.send(depth == Depth::Quick ? kQuickRequest : kFullRequest, os::Deadline::in(timeout_));
+  return await_answer();
+}
+
+Reading Reader::await_answer() {
+  const auto answer = helper_->channel.receive(os::Deadline::in(*asked_at_ + timeout_ - os::uptime()));
+  if (!answer && !helper_->channel.closed()) {
+    if (!on_record_) on_record_ = stuck_.remember(helper_->child.pid(), *asked_at_);
+    return unresponsive(os::uptime() - *asked_at_);
+  }
+  asked_at_.reset();
+  if (std::exchange(on_record_, false)) stuck_.forget();
+  const Reading broken{Driver::Failed, answer ? "gpuward-nvml is from another version; restart the agent"
+                                              : "the process that calls NVML crashed"};
+  Reading reading = answer ? decode(*answer).value_or(broken) : broken;
+  last_failure_.reset();
+  if (reading.driver != Driver::Ready) {
+    helper_.reset();  // A new process is the only way to load a new library.
+    last_failure_ = reading;
+    failed_at_ = os::uptime();
+  }
+  return reading;
+}
+
+}  // namespace gpuward::gpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "core/depth.hpp"
+#include "gpu/settings.hpp"
+#include "gpu/state.hpp"
+#include "os/channel.hpp"
+#include "os/files.hpp"
+#include "os/stuck.hpp"
+
+namespace gpuward::gpu {
+
+// Reads the GPUs through one long-lived gpuward-nvml child. While a request is unanswered, here or in another
+// gpuward process, it starts no second child and reports the driver unresponsive at once. Not thread-safe.
+class Reader {
+ public:
+  Reader(os::Root root, const Settings& settings, os::StuckChild stuck);
+  ~Reader();
+
+  // Returns within the settings' timeout.
+  Reading read(Depth depth);
+
+ private:
+  Reading ask_child(Depth depth);
+  Reading await_answer();
+
+  os::Root root_;
+  std::string library_;
+  double timeout_;
+  os::StuckChild stuck_;
+  std::optional<os::Helper> helper_;
+  std::optional<double> asked_at_;
+  bool on_record_ = false;
+  std::optional<Reading> last_failure_;
+  double failed_at_ = 0;
+  std::vector<PciAddress> on_bus_;
+  std::optional<double> bus_read_at_;
+  size_t gpus_at_bus_read_ = 0;
+};
+
+}  // namespace gpuward::gpu

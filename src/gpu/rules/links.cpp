@@ -1,0 +1,107 @@
+#include <fmt/core.h>
+
+#include "core/time.hpp"
+#include "gpu/rules/rules.hpp"
+
+namespace gpuward::gpu {
+namespace {
+
+using enum Metric;
+
+constexpr double kWindow = 10 * kMinute;
+constexpr double kNvlinkErrorsPerWindow = 1000;
+
+// Below the configured value is critical. With none, below the best GPU of the same model is a warning.
+std::optional<Finding> judge_shortfall(Rule rule, const GpuState& gpu, const Context& context, Metric metric,
+                                       std::optional<int> configured, std::string_view what) {
+  const auto found = gpu.values[metric];
+  double best = 0;
+  for (const auto& other : context.reading.gpus) {
+    if (other.versions.model == gpu.versions.model) best = std::max(best, other.values[metric].value_or(0));
+  }
+  const double expected = configured ? *configured : best;
+  if (!found || *found >= expected) return std::nullopt;
+  return finding(rule, gpu.id,
+                 fmt::format("{} {}, but {} {}", *found, what,
+                             configured ? "the config expects" : "other GPUs here have", expected))
+      .as(configured ? Verdict::Critical : Verdict::Warn)
+      .with("found", *found)
+      .with("expected", expected);
+}
+
+std::optional<Finding> judge_pcie_link(const GpuState& gpu, const Context& context) {
+  auto narrow = judge_shortfall(Rule::PcieLink, gpu, context, PcieWidth, context.settings.pcie_width, "PCIe lanes");
+  if (narrow || !slow_pcie_under_load(gpu) || context.held_for(gpu, "pcie") < context.settings.sustained_s)
+    return narrow;
+  const double found = *gpu.values[PcieGeneration];
+  const double expected = *gpu.values[PcieGenerationMax];
+  return finding(Rule::PcieLink, gpu.id, fmt::format("PCIe generation {} of {} under load", found, expected))
+      .with("generation", found);
+}
+
+std::optional<Finding> judge_pcie_replays(const GpuState& gpu, const Context& context) {
+  // The bit error rate that PCIe allows comes to 1.92 a minute for each lane at generation 5, and halves with each
+  // generation below.
+  const double per_lane = 1.92 * std::exp2(gpu.values[PcieGenerationMax].value_or(5) - 5);
+  const double limit = per_lane * gpu.values[PcieWidthMax].value_or(16) * kWindow / kMinute;
+  const double replays = std::round(context.rise(gpu, PcieReplays, kWindow));
+  if (replays <= limit) return std::nullopt;
+  return finding(Rule::PcieReplays, gpu.id, fmt::format("{} PCIe replays in {}", replays, duration_text(kWindow)))
+      .with("count", replays)
+      .with("limit", limit);
+}
+
+std::optional<Finding> judge_nvlink_state(const GpuState& gpu, const Context& context) {
+  if (gpu.values.is_set(MigEnabled) || gpu.reach != Reach::Ok) return std::nullopt;  // MIG switches the links off.
+  if (context.settings.nvlinks > 0 && !gpu.values[NvlinkActive]) {
+    return finding(Rule::Unknown, gpu.id, "gpu.nvlinks is set, but NVML gives no NVLink state").qualified("nvlink");
+  }
+  return judge_shortfall(Rule::NvlinkDown, gpu, context, NvlinkActive, context.settings.nvlinks, "NVLinks are up");
+}
+
+std::optional<Finding> judge_nvlink_errors(const GpuState& gpu, const Context& context) {
+  const double recoveries = std::round(context.rise(gpu, NvlinkRecoveries, kWindow));
+  const double errors =
+      std::round(context.rise(gpu, NvlinkDamaged, kWindow) + context.rise(gpu, NvlinkReplays, kWindow));
+  if (recoveries == 0 && errors <= kNvlinkErrorsPerWindow) return std::nullopt;
+  return finding(Rule::NvlinkErrors, gpu.id,
+                 fmt::format("NVLink recoveries: {}, damaged or resent packets: {}, in {}", recoveries, errors,
+                             duration_text(kWindow)))
+      .with("recoveries", recoveries)
+      .with("errors", errors);
+}
+
+std::optional<Finding> judge_fabric(const GpuState& gpu, const Context& context) {
+  const auto report = [&](std::string summary) { return finding(Rule::GpuFabric, gpu.id, std::move(summary)); };
+  if (outside_fabric(gpu)) {
+    const bool lasting = context.held_for(gpu, "fabric") >= context.settings.sustained_s;
+    return report(gpu.values[FabricState] == 1 ? "fabric registration has not started"
+                                               : "fabric registration is unfinished")
+        .as(lasting ? Verdict::Critical : Verdict::Warn)
+        .with("state", *gpu.values[FabricState]);
+  }
+  if (gpu.values.is_set(FabricStatus))
+    return report("fabric registration failed").with("status", *gpu.values[FabricStatus]);
+  if (gpu.values[FabricHealth] == 2) return report("its NVLink fabric is unhealthy");
+  if (gpu.values[FabricHealth] == 3) return report("its NVLink fabric has limited capacity").as(Verdict::Warn);
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool slow_pcie_under_load(const GpuState& gpu) {
+  const auto generation = gpu.values[PcieGeneration];
+  return gpu.values.above(Utilization, 0.5) && generation && gpu.values.above(PcieGenerationMax, *generation);
+}
+
+bool outside_fabric(const GpuState& gpu) {
+  return !gpu.values.is_set(MigEnabled) && (gpu.values[FabricState] == 1 || gpu.values[FabricState] == 2);
+}
+
+void judge_links(const GpuState& gpu, const Context& context, Findings& findings) {
+  for (const auto rule : {judge_pcie_link, judge_pcie_replays, judge_nvlink_state, judge_nvlink_errors, judge_fabric}) {
+    if (auto result = rule(gpu, context)) findings.push_back(std::move(*result));
+  }
+}
+
+}  // namespace gpuward::gpu

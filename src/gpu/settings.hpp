@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace gpuward::gpu {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  std::optional<int> count;
+  std::optional<int> nvlinks;
+  std::optional<int> pcie_width;
+  double temperature_warn_c = 83;
+  double sustained_s = 120;
+  double corrected_ecc_per_hour = 10;
+  double timeout_s = 5;
+  double hang_critical_s = 120;
+  double leftover_mib = 256;
+  double leftover_grace_s = 5;
+  Strings allowed_processes{"nv-hostengine", "dcgm-exporter", "nvidia-cuda-mps*", "nvvs", "Xorg"};
+  std::string nvml_library;
+};
+
+struct DcgmSettings {
+  std::string dcgmi;
+  std::string exporter_url;
+  bool dmon = true;
+};
+
+}  // namespace gpuward::gpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/ids.hpp"
+#include "core/metrics.hpp"
+
+namespace gpuward::gpu {
+
+// The bits of Metric::ClockEvents that mean trouble.
+constexpr uint64_t kHardwareSlowdown = 0x8;
+constexpr uint64_t kSoftwareThermal = 0x20;
+constexpr uint64_t kHardwareThermal = 0x40;
+constexpr uint64_t kPowerBrake = 0x80;
+
+struct Process {
+  int pid = 0;
+  std::optional<double> memory;
+  std::optional<int> gpu_instance;
+};
+
+struct MigDevice {
+  std::string uuid;
+  int gpu_instance = 0;
+  int compute_instance = 0;
+  GpuValues values;  // Memory and profiling only: power and temperature belong to the parent.
+};
+
+struct Versions {
+  std::string model;
+  std::string part_number;
+  std::string vbios;
+  std::string gsp;
+  std::string inforom;
+};
+
+enum class Reach : uint8_t { Ok, Lost, NeedsReset, Denied, Unreadable };
+
+struct GpuState {
+  GpuId id;
+  Versions versions;
+  Reach reach = Reach::Ok;
+  bool has_own_profiling = false;
+  GpuValues values;
+  std::optional<std::vector<Process>> processes;
+  std::vector<MigDevice> mig;
+};
+
+enum class Driver : uint8_t { Ready, NoLibrary, NotLoaded, Mismatched, Unresponsive, Failed };
+
+struct Reading {
+  Driver driver = Driver::Failed;
+  std::string problem;    // Why the driver is not ready.
+  double silent_for = 0;  // Seconds, while it is unresponsive.
+  std::string driver_version;
+  std::vector<GpuState> gpus;
+  std::vector<PciAddress> on_bus;  // GPUs that the kernel sees and has given to no other driver.
+
+  const GpuState* find(const GpuId& id) const {
+    for (const auto& gpu : gpus) {
+      if (same_gpu(gpu.id, id)) return &gpu;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace gpuward::gpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/depth.hpp"
+#include "gpu/state.hpp"
+
+// What passes between gpuward and its gpuward-nvml child. Both come from one build, and a reading from another
+// build is refused.
+namespace gpuward::gpu {
+
+constexpr std::string_view kQuickRequest = "quick";
+constexpr std::string_view kFullRequest = "full";
+
+std::string encode(const Reading& reading);
+std::optional<Reading> decode(std::string_view bytes);
+
+}  // namespace gpuward::gpu

@@ -1,0 +1,47 @@
+#include "hook/protocol.hpp"
+
+namespace gpuward::hook {
+namespace {
+
+// After an upgrade a new hook may meet an old agent, which then declines.
+constexpr std::string_view kVersion = "gpuward-hook 1";
+constexpr std::string_view kSeparator("\0", 1);
+
+}  // namespace
+
+std::string encode(const Request& request) {
+  Strings fields{std::string(kVersion),
+                 request.event,
+                 request.root,
+                 request.config,
+                 request.dry_run ? "1" : "0",
+                 request.json ? "1" : "0",
+                 std::to_string(request.started)};
+  fields.insert(fields.end(), request.environment.begin(), request.environment.end());
+  return join(fields, kSeparator);
+}
+
+std::optional<Request> decode_request(std::string_view message) {
+  const auto views = split(message, '\0');
+  const Strings fields(views.begin(), views.end());
+  if (fields.size() < 7 || fields[0] != kVersion) return std::nullopt;
+  return Request{fields[1],
+                 fields[2],
+                 fields[3],
+                 fields[4] == "1",
+                 fields[5] == "1",
+                 to_number<double>(fields[6]).value_or(0),
+                 {fields.begin() + 7, fields.end()}};
+}
+
+std::string encode(const Reply& reply) {
+  return join(Strings{reply.fail ? "fail" : "pass", reply.output, reply.error}, kSeparator);
+}
+
+std::optional<Reply> decode_reply(std::string_view message) {
+  const auto fields = split(message, '\0');
+  if (fields.size() != 3) return std::nullopt;
+  return Reply{fields[0] == "fail", std::string(fields[1]), std::string(fields[2])};
+}
+
+}  // namespace gpuward::hook

@@ -1,0 +1,94 @@
+#include "hook/supervisor.hpp"
+
+#include <csignal>
+
+#include "hook/protocol.hpp"
+#include "os/channel.hpp"
+#include "os/files.hpp"
+#include "os/paths.hpp"
+
+namespace gpuward::hook {
+namespace {
+
+constexpr double kWorkerPatience = 3;
+constexpr std::string_view kUsage =
+    "Usage: gpuward hook prolog|epilog|periodic [--config FILE] [--root DIR] [--dry-run] [--json]\n\n"
+    "Checks this node for Slurm, and drains or resumes it. It exits 1 only to divert a job from a faulty node.\n"
+    "gpuward-prolog, gpuward-epilog and gpuward-periodic are the same without the first two words.\n";
+
+void pass_now(int) { _exit(0); }
+
+// The last line of defence, against a fault or a blocked call in this process itself.
+void pass_whatever_happens() {
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGALRM}) signal(number, pass_now);
+  signal(SIGPIPE, SIG_IGN);
+  alarm(static_cast<unsigned>(kWorkerPatience) + 2);
+}
+
+Result<Request> parse(const Strings& arguments) {
+  Request request{.started = os::uptime()};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& argument = arguments[i];
+    const std::string option = argument.substr(0, argument.find('='));
+    if (option == "--config" || option == "--root") {
+      if (option == argument && ++i == arguments.size()) return failure("{} needs a value", option);
+      (option == "--root" ? request.root : request.config) =
+          os::absolute(option == argument ? arguments[i] : argument.substr(option.size() + 1));
+    } else if (argument == "--dry-run" || argument == "--json") {
+      (argument == "--json" ? request.json : request.dry_run) = true;
+    } else if (request.event.empty() && (argument == "prolog" || argument == "epilog" || argument == "periodic")) {
+      request.event = argument;
+    } else {
+      return failure("unknown argument \"{}\"; see `gpuward hook --help`", printable(argument));
+    }
+  }
+  if (request.event.empty()) return failure("name the hook: prolog, epilog or periodic");
+  if (!request.root.empty() && !os::is_directory(request.root))
+    return failure("--root {} is not a directory", request.root);
+  for (char** variable = environ; *variable; ++variable) {
+    const std::string_view text = *variable;
+    if (text.starts_with("SLURM") || text.starts_with("CUDA_VISIBLE_DEVICES=")) request.environment.emplace_back(text);
+  }
+  return request;
+}
+
+// Nothing if the other side declined or died, so that someone else may try.
+std::optional<Reply> ask(os::Channel& channel, const Request& request, double patience) {
+  const auto accept_by = os::Deadline::in(patience);
+  const auto accepted = channel.send(encode(request), accept_by) ? channel.receive(accept_by) : std::nullopt;
+  const auto seconds = to_number<double>(accepted.value_or(""));
+  if (!seconds) return std::nullopt;
+  alarm(static_cast<unsigned>(*seconds) + 2);
+  if (const auto reply = channel.receive(os::Deadline::in(request.started + *seconds - os::uptime())))
+    return decode_reply(*reply);
+  if (channel.closed()) return std::nullopt;
+  return Reply{.error = fmt::format("the checks did not finish within {} s", *seconds)};
+}
+
+Reply delegate(const Request& request) {
+  if (auto agent = os::Channel::connect(os::Root(request.root) / os::paths::kAgentSocket)) {
+    if (auto reply = ask(*agent, request, kAgentPatience)) return *reply;
+  }
+  auto worker = os::Helper::start({{os::helper_path("gpuward-hook-worker")}});
+  if (!worker) return {.error = worker.error()};
+  return ask(worker->channel, request, kWorkerPatience)
+      .value_or(Reply{.error = "the checking process crashed or never started"});
+}
+
+}  // namespace
+
+int supervise(const Strings& arguments) {
+  pass_whatever_happens();
+  if (has(arguments, "--help") || has(arguments, "-h")) {
+    (void)os::write_all(STDOUT_FILENO, kUsage);
+    return 0;
+  }
+  const auto request = parse(arguments);
+  const Reply reply = request ? delegate(*request) : Reply{.error = request.error()};
+  (void)os::write_all(STDOUT_FILENO, reply.output);
+  if (!reply.error.empty())
+    (void)os::write_all(STDERR_FILENO, fmt::format("gpuward: {}; the hook passes\n", reply.error));
+  return reply.fail ? 1 : 0;
+}
+
+}  // namespace gpuward::hook

@@ -1,0 +1,172 @@
+#include "host/storage.hpp"
+
+#include <sys/statvfs.h>
+
+#include <future>
+#include <set>
+
+#include "core/metrics.hpp"
+#include "os/channel.hpp"
+#include "os/paths.hpp"
+#include "os/stuck.hpp"
+
+namespace gpuward::host {
+namespace {
+
+constexpr double kDeadAfter = 2 * kMinute;
+
+// mountinfo writes a space as \040.
+std::string unescape(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto code = text[i] == '\\' ? to_number<uint8_t>(text.substr(i + 1, 3), 8) : std::nullopt;
+    plain += code ? static_cast<char>(*code) : text[i];
+    if (code) i += 3;
+  }
+  return plain;
+}
+
+// Later mounts cover earlier ones.
+const Mount* mount_holding(const std::vector<Mount>& mounts, const std::string& path) {
+  const Mount* best = nullptr;
+  for (const auto& mount : mounts) {
+    const bool holds = mount.path == "/" || path == mount.path || path.starts_with(mount.path + "/");
+    if (holds && (!best || mount.path.size() >= best->path.size())) best = &mount;
+  }
+  return best;
+}
+
+Space space_of(double block, double total, double free, double available, double inodes, double free_inodes) {
+  const double used = total - free;
+  return {block * total, block * available, used > 0 ? used / (used + available) : 0,
+          inodes > 0 ? std::optional(1 - free_inodes / inodes) : std::nullopt};
+}
+
+Result<Space> ask_directly(const std::string& path) {
+  struct statvfs status{};
+  if (statvfs(path.c_str(), &status) != 0) return failure("{}", os::last_error());
+  const auto real = [](auto number) { return static_cast<double>(number); };
+  return space_of(real(status.f_frsize), real(status.f_blocks), real(status.f_bfree), real(status.f_bavail),
+                  real(status.f_files), real(status.f_ffree));
+}
+
+// A child that gets no answer is left waiting: it ends when the server returns, and its age shows how long that takes.
+void ask_in_child(const std::string& path, const os::StuckChild& stuck, double timeout, Filesystem& filesystem) {
+  const auto no_answer = [&](double seconds) {
+    filesystem.stuck_for = seconds;
+    filesystem.space = failure("no answer for {}", duration_text(seconds));
+  };
+  if (const auto seconds = stuck.stuck_for()) return no_answer(*seconds);
+  const double started = os::uptime();
+  auto pipe = os::make_pipe();
+  auto child = pipe.and_then([&](const os::Pipe& ends) {
+    return os::Child::start(
+        {{os::find_program("stat").value_or("/usr/bin/stat"), "-f", "-c", "%S %b %f %a %c %d", "--", path},
+         {"LC_ALL=C"}},
+        {.output = ends.write.get(), .error = ends.write.get()});
+  });
+  if (!child) {
+    filesystem.space = failure(child);
+    return;
+  }
+  if (!child->wait(os::Deadline::in(timeout))) {
+    if (stuck.remember(child->pid(), started)) child->release();
+    return no_answer(timeout);
+  }
+  char buffer[1024];
+  const std::string_view output(
+      buffer, static_cast<size_t>(std::max<ssize_t>(0, read(pipe->read.get(), buffer, sizeof buffer))));
+  std::vector<double> n;
+  for (auto rest = output; const auto number = to_number<double>(take_word(rest));) n.push_back(*number);
+  filesystem.space = n.size() == 6 ? Result<Space>(space_of(n[0], n[1], n[2], n[3], n[4], n[5]))
+                                   : failure("{}", printable(trim(after_last(output, ": ").value_or(output))));
+}
+
+std::optional<Finding> judge_mount(const Filesystem& filesystem, bool must_be_writable) {
+  const auto report = [&](std::string summary) { return finding(Rule::Mount, filesystem.path, std::move(summary)); };
+  if (!filesystem.mount) return report("not mounted");
+  if (must_be_writable && filesystem.mount->read_only) return report("mounted read-only");
+  const bool stale = !filesystem.space && (filesystem.space.error() == "Stale file handle" ||
+                                           filesystem.space.error() == "Transport endpoint is not connected");
+  if (stale || filesystem.stuck_for >= kDeadAfter) return report("the mount is dead: " + filesystem.space.error());
+  return std::nullopt;
+}
+
+std::optional<Finding> judge_space(const std::string& path, const Space& space, const StorageSettings& settings) {
+  const bool by_inodes = space.inodes_used_ratio > space.used_ratio;
+  const double used = by_inodes ? *space.inodes_used_ratio : space.used_ratio;
+  if (used < settings.warn_ratio && used < settings.critical_ratio) return std::nullopt;
+  return finding(Rule::DiskSpace, path,
+                 by_inodes ? fmt::format("{:.0f}% of its inodes are used", used * 100)
+                           : fmt::format("{:.0f}% full, {:.1f} GiB left", used * 100, space.available / kGiB))
+      .as(used >= settings.critical_ratio ? Verdict::Critical : Verdict::Warn)
+      .with("used_ratio", used)
+      .with("available_gib", space.available / kGiB);
+}
+
+}  // namespace
+
+bool Mount::is_on_disk() const { return has(Strings{"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs"}, type); }
+bool Mount::is_remote() const { return !is_on_disk() && !has(Strings{"tmpfs", "ramfs", "rootfs", "overlay"}, type); }
+
+Result<std::vector<Mount>> read_mounts(const os::Root& root) {
+  // Process 1 has the node's own view; a sandboxed service sees its disks read-only.
+  auto text = os::read_file(root / "/proc/1/mountinfo");
+  if (!text) text = os::read_file(root / "/proc/self/mountinfo");
+  if (!text) return failure(text);
+  std::vector<Mount> mounts;
+  for (const auto line : lines(*text)) {
+    const auto fields = words(line);
+    const auto source = words(after(line, " - ").value_or(""));
+    if (fields.size() < 6 || source.empty()) continue;
+    const auto says_read_only = [](std::string_view options) { return options == "ro" || options.starts_with("ro,"); };
+    mounts.push_back(
+        {unescape(fields[4]), std::string(source[0]), says_read_only(fields[5]) || says_read_only(source.back())});
+  }
+  if (mounts.empty()) return failure("{} lists no mounts", root / "/proc/self/mountinfo");
+  return mounts;
+}
+
+Result<Filesystems> read_filesystems(const os::Root& root, const StorageSettings& settings, bool may_write) {
+  const auto mounts = read_mounts(root);
+  if (!mounts) return failure(mounts);
+  std::set<std::string> paths;
+  for (const auto* list : {&settings.disks, &settings.mounts, &settings.read_only_mounts})
+    paths.insert(list->begin(), list->end());
+
+  Filesystems filesystems(paths.size());
+  std::vector<std::future<void>> asking;
+  for (auto next = filesystems.begin(); const auto& path : paths) {
+    Filesystem& filesystem = *next++;
+    filesystem.path = path;
+    const Mount* mount = mount_holding(*mounts, path);
+    if (mount && mount->path == path) filesystem.mount = *mount;
+    if (mount && !mount->is_remote()) {
+      filesystem.space = ask_directly(root / path);
+      continue;
+    }
+    const os::StuckChild stuck(
+        root / fmt::format("{}mount-{:x}", os::paths::kStuckChildren, std::hash<std::string>()(path)), may_write);
+    asking.push_back(
+        std::async(std::launch::async, ask_in_child, root / path, stuck, settings.timeout_s, std::ref(filesystem)));
+  }
+  for (auto& each : asking) each.get();
+  return filesystems;
+}
+
+Findings judge(const Filesystems& filesystems, const StorageSettings& settings) {
+  Findings findings;
+  for (const auto& filesystem : filesystems) {
+    const bool writable = has(settings.mounts, filesystem.path);
+    std::optional<Finding> result;
+    if (writable || has(settings.read_only_mounts, filesystem.path)) result = judge_mount(filesystem, writable);
+    if (!result && !filesystem.space)
+      result = unknown(filesystem.path, "cannot read its space: " + filesystem.space.error());
+    if (!result && has(settings.disks, filesystem.path))
+      result = judge_space(filesystem.path, *filesystem.space, settings);
+    if (result) findings.push_back(std::move(*result));
+  }
+  return findings;
+}
+
+}  // namespace gpuward::host

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "os/files.hpp"
+
+namespace gpuward::kernel {
+
+struct Message {
+  uint64_t sequence = 0;
+  double uptime = 0;
+  std::string text;
+};
+
+struct Batch {
+  std::vector<Message> messages;  // Only those that the kernel wrote and that can matter.
+  uint64_t lost = 0;              // Overwritten before they were read.
+};
+
+// Follows /dev/kmsg from the oldest record it still holds. Never blocks. Not thread-safe.
+class LiveLog {
+ public:
+  // `next` is the first record that no earlier reader of this boot has seen, if there was one.
+  LiveLog(const os::Root& root, std::optional<uint64_t> next) : path_(root / "/dev/kmsg"), next_(next) {}
+
+  // What has arrived since the last call.
+  Result<Batch> read();
+  std::optional<uint64_t> next() const { return next_; }
+
+ private:
+  void add(std::string_view line, Batch& batch);
+
+  std::string path_;
+  os::Fd file_;
+  std::string partial_;
+  std::optional<uint64_t> next_;
+};
+
+Result<std::string> read_boot_id(const os::Root& root);
+
+}  // namespace gpuward::kernel

@@ -1,0 +1,188 @@
+// Every pattern that decides a verdict is anchored at the start or the end of the message. The process name sits in
+// the middle, so whatever it holds cannot match.
+
+#include "kernel/event.hpp"
+#include "kernel/xid_table.hpp"
+
+namespace gpuward::kernel {
+namespace {
+
+constexpr size_t kLongestProcessName = 15;
+
+Event unreadable(std::optional<PciAddress> pci) {
+  return {.what = "an Xid or SXid line is cut short or has an unknown shape", .pci = pci, .device = "Xid"};
+}
+
+Event from_table(int code, PciAddress pci) {
+  const auto& row = xid_info(code);
+  return {.rule = Rule::Xid, .verdict = row.verdict, .action = row.action, .what = row.what, .pci = pci, .code = code};
+}
+
+void judge_as(Event& event, Verdict verdict, Action action) {
+  event.verdict = verdict;
+  event.action = action;
+}
+
+void read_process(std::string_view text, Event& event) {
+  if (!take(text, "pid=")) return;
+  if (const auto pid = take_number<int>(text); pid > 0) event.pid = pid;
+  if (!event.pid || !take(text, ", name=")) return;
+  // A name may hold ", " itself, so it runs to the last one that its length allows.
+  const auto head = text.substr(0, kLongestProcessName + 2);
+  event.process = head.substr(0, std::min(head.rfind(", "), head.find(", Ch ")));
+}
+
+void judge_teardown(std::string_view text, Event& event) {
+  const auto cause = to_number<int>(after_last(text, " caused by previous Xid ").value_or(""));
+  if (!cause) return;
+  event.caused_by = cause;
+  judge_as(event, std::max(xid_info(*cause).verdict, Verdict::Warn), xid_info(*cause).action);
+}
+
+void judge_contained_error(std::string_view text, Event& event) {
+  if (text.ends_with(", D-RST: Yes") || text.ends_with(" RST: Yes, D-RST: No")) {
+    judge_as(event, Verdict::Critical, Action::ResetGpu);
+  }
+}
+
+// ... link 14(0x0, 0x0, 0x10000, 0x0, 0x0, 0x0, 0x0)
+void judge_nvlink_registers(std::string_view text, Event& event) {
+  constexpr uint32_t kHarmlessBits = 1U << 0 | 1U << 23 | 1U << 30;
+  auto rest = after_last(text, "detected on link ").value_or("");
+  event.link = take_number<int>(rest);
+  if (!take(rest, "(") || !rest.ends_with(')')) return;
+  rest.remove_suffix(1);
+  const auto registers = split(rest, ',');
+  for (size_t i = 0; i < registers.size(); ++i) {
+    auto word = trim(registers[i]);
+    const auto value = take(word, "0x") ? to_number<uint32_t>(word, 16) : std::nullopt;
+    const bool harmless = value && (i == 0 ? *value != 0 && (*value & ~kHarmlessBits) == 0 : *value == 0);
+    if (!harmless) return;
+  }
+  judge_as(event, Verdict::Warn, Action::None);
+}
+
+// NETIR_LINK_EVT  Fatal   XC0 i0 Link 01 (0x021425c6 0x00000000 ...)
+bool judge_nvlink5(std::string_view text, Event& event) {
+  const size_t containment = text.rfind(" XC");
+  if (containment == text.npos) return false;
+  const auto before = trim(text.substr(0, containment));
+  if (before.ends_with("Nonfatal")) {
+    judge_as(event, Verdict::Warn, Action::None);
+    event.what = "non-fatal NVLink error";
+  } else if (before.ends_with("Fatal")) {
+    event.what = "fatal NVLink error";
+  } else {
+    return false;
+  }
+  auto rest = after(text.substr(containment), "Link ").value_or("");
+  take_spaces(rest);
+  event.link = take_number<int>(rest);
+  rest = after(rest, "(0x").value_or("");
+  if (const auto word = take_number<uint32_t>(rest, 16)) event.subcode = static_cast<int>(*word >> 20 & 0x3f);
+  if (event.code != 149 || event.verdict != Verdict::Critical || !event.subcode) return true;
+  const int subcode = *event.subcode;
+  if (subcode == 21 || (subcode >= 32 && subcode <= 37)) event.what = "fatal NVLink error, raised by the peer device";
+  if (subcode == 2 || subcode == 4 || subcode == 10 || subcode == 42 || subcode == 43) {
+    event.what = "fatal NVLink error, from a bad signal or cable";
+  }
+  return true;
+}
+
+// ... changed from 0x0 (None) to 0x1 (GPU Reset Required)
+bool judge_recovery(std::string_view text, Event& event) {
+  auto rest = after_last(text, ") to 0x").value_or("");
+  const auto recovery = take_number<int>(rest, 16);
+  if (!recovery) return false;
+  if (*recovery == 0) {
+    judge_as(event, Verdict::Ok, Action::None);
+    event.what = "the driver needs no recovery";
+  } else if (*recovery == 2) {
+    event.action = Action::Reboot;
+    event.what = "the driver asks for a reboot";
+  } else if (*recovery == 1 || *recovery == 4) {
+    event.what = "the driver asks for a GPU reset";
+  }
+  return true;
+}
+
+// False if the words that decide the verdict are missing.
+bool judge_by_text(int code, std::string_view text, Event& event) {
+  if (code == 45) judge_teardown(text, event);
+  if (code == 74) judge_nvlink_registers(text, event);
+  if (code == 94) judge_contained_error(text, event);
+  if (code >= 144 && code <= 150) return judge_nvlink5(text, event);
+  return code != 154 || judge_recovery(text, event);
+}
+
+Event switch_error(int code, PciAddress pci, bool fatal) {
+  const bool whole_switch =
+      code == 10003 || code == 12020 || code == 22003 || code == 22011 || (code >= 23001 && code <= 23017);
+  return {.rule = Rule::Sxid,
+          .verdict = fatal ? Verdict::Critical : Verdict::Warn,
+          .action = fatal ? Action::Reboot : Action::None,
+          .what = !fatal         ? "non-fatal switch error"
+                  : whole_switch ? "fatal error of the whole switch"
+                                 : "fatal switch error",
+          .pci = pci,
+          .code = code};
+}
+
+}  // namespace
+
+Event implied_xid_79(PciAddress pci) {
+  Event event = from_table(79, pci);
+  event.counts = false;
+  return event;
+}
+
+std::optional<Event> parse_xid(std::string_view message) {
+  if (!take(message, "NVRM: Xid (")) return std::nullopt;
+  take(message, "PCI:");
+  // A process can be named "NVRM: Xid (PCI:", and the kernel starts some messages with a name and "[pid]".
+  if (!message.empty() && !is_digit(message.front())) return std::nullopt;
+  const auto pci = take_pci_address(message);
+  if (!pci) return message.size() < 12 ? std::optional(unreadable(pci)) : std::nullopt;
+  const auto gpu_instance = take(message, " GPU-I:") ? take_number<int>(message) : std::nullopt;
+  if (take(message, " GPU-CI:")) take_number<int>(message);
+  const auto code = take(message, "): ") ? take_number<int>(message) : std::nullopt;
+  if (!code || !take(message, ",")) return unreadable(pci);  // Without the comma, "4" may be the start of "48".
+
+  const auto text = trim(message);
+  Event event = from_table(*code, *pci);
+  event.gpu_instance = gpu_instance;
+  read_process(text, event);
+  return judge_by_text(*code, text, event) ? event : unreadable(pci);
+}
+
+std::optional<Event> parse_sxid(std::string_view message) {
+  if (take(message, "nvidia-nvswitch") && (!take_number<int>(message) || !take(message, ": "))) return std::nullopt;
+  if (!take(message, "SXid (PCI:")) return std::nullopt;
+  const auto pci = take_pci_address(message);
+  if (!pci) return message.size() < 12 ? std::optional(unreadable(pci)) : std::nullopt;
+  const auto code = take(message, "): ") ? take_number<int>(message) : std::nullopt;
+  if (!code || !take(message, ", ")) return unreadable(pci);
+
+  const bool fatal = take(message, "Fatal");
+  const bool detail = message.starts_with("Severity") || message.starts_with("Data");
+  if (!fatal && !detail && !take(message, "Non-fatal")) return unreadable(pci);
+  Event event = switch_error(*code, *pci, fatal);
+  event.counts = !detail;
+  if (detail) event.what = "switch error";
+  if (take(message, ", Link ")) event.link = take_number<int>(message);
+  return event;
+}
+
+std::optional<Event> parse_fabric_manager_error(std::string_view message) {
+  if (!take(message, "detected NVSwitch ")) return std::nullopt;
+  const bool fatal = !take(message, "non-");
+  const auto code = take(message, "fatal error ") ? take_number<int>(message) : std::nullopt;
+  auto address = after(message, "pci bus id ").value_or("");
+  const auto pci = take_pci_address(address);
+  if (!code || !pci) return unreadable(pci);
+  Event event = switch_error(*code, *pci, fatal);
+  event.link = to_number<int>(after(message, " port ").value_or(""));
+  return event;
+}
+
+}  // namespace gpuward::kernel

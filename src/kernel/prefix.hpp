@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "core/time.hpp"
+
+namespace gpuward::kernel {
+
+// When a line was logged, as far as it says.
+struct Stamp {
+  std::optional<WrittenTime> written;
+  bool has_year = true;  // If not, `written` lies in kPlaceholderYear.
+  std::optional<double> uptime;
+};
+
+constexpr int kPlaceholderYear = 2000;  // A leap year, so that every date exists.
+
+// A /dev/kmsg record: "4,5001,900100200,-;message".
+struct Record {
+  bool from_kernel = false;  // Anything else was written by a process.
+  uint64_t sequence = 0;
+  double uptime = 0;
+  std::string_view message;
+};
+
+std::optional<Record> parse_record(std::string_view line);
+
+enum class Origin : uint8_t {
+  Kernel,
+  FabricManager,
+  OtherProgram,  // Its words are no evidence of anything.
+};
+
+struct SavedLine {
+  Origin origin = Origin::Kernel;
+  std::string_view host;
+  Stamp stamp;
+  std::string_view message;
+};
+
+// Takes off what dmesg, journalctl, syslog, Talos, pdsh, grep or Fabric Manager put before a message.
+SavedLine split_prefix(std::string_view line);
+
+}  // namespace gpuward::kernel

@@ -1,0 +1,127 @@
+#include "kernel/saved_log.hpp"
+
+#include <cstring>
+
+#include "core/json.hpp"
+#include "kernel/markers.hpp"
+#include "os/text_source.hpp"
+
+namespace gpuward::kernel {
+namespace {
+
+// Fits the CPU's cache. The kernel's own lines are at most 1 KiB; a longer line than this is read in pieces.
+constexpr size_t kBufferSize = size_t{256} << 10;
+
+std::string without_colours(std::string_view line) {
+  std::string plain;
+  for (size_t escape = line.find('\x1b'); escape != line.npos; escape = line.find('\x1b')) {
+    plain += line.substr(0, escape);
+    line.remove_prefix(std::min(line.find_first_of("mK", escape), line.size() - 1) + 1);
+  }
+  return plain.append(line);
+}
+
+class Scanner {
+ public:
+  Scanner(Digest& digest, ScanTotals& totals) : digest_(digest), totals_(totals) {}
+
+  void scan(std::string_view text) {
+    if (!holds_records_) holds_records_ = parse_record(text.substr(0, text.find('\n'))).has_value();
+    if (*holds_records_) count_missing_records(text);
+    for (size_t hit = find_marker(text, 0); hit != text.npos;) {
+      const void* previous = memrchr(text.data(), '\n', hit);
+      const size_t start = previous ? static_cast<size_t>(static_cast<const char*>(previous) - text.data()) + 1 : 0;
+      const size_t end = std::min(text.find('\n', hit), text.size());
+      read_line(text.substr(start, end - start));
+      hit = find_marker(text, end);
+    }
+  }
+
+ private:
+  void count_missing_records(std::string_view text) {
+    for (size_t start = 0; start < text.size(); start = std::min(text.find('\n', start), text.size()) + 1) {
+      const size_t comma = text.substr(start, 5).find(',');
+      if (comma == text.npos) continue;
+      auto rest = text.substr(start + comma + 1);
+      const auto sequence = take_number<uint64_t>(rest);
+      if (!sequence || !rest.starts_with(',')) continue;
+      if (next_sequence_ && *sequence > *next_sequence_) digest_.add_lost_records(*sequence - *next_sequence_);
+      next_sequence_ = *sequence + 1;
+    }
+  }
+
+  void read_line(std::string_view line) {
+    if (line.starts_with("{\"") || line.starts_with("{ \"")) return read_journal_entry(line);
+    if (line.find('\x1b') == line.npos) return read(split_prefix(line));
+    const std::string plain = without_colours(line);
+    read(split_prefix(plain));
+  }
+
+  // journalctl -o json
+  void read_journal_entry(std::string_view line) {
+    const Json entry = Json::parse(line, nullptr, false);
+    const auto text = [&](const char* key) -> std::string_view {
+      const auto found = entry.find(key);
+      return found != entry.end() && found->is_string() ? found->get_ref<const std::string&>() : std::string_view();
+    };
+    if (text("MESSAGE").empty()) return read({.origin = Origin::OtherProgram, .message = line});
+    SavedLine saved{
+        text("_TRANSPORT") == "kernel" ? Origin::Kernel : Origin::OtherProgram, text("_HOSTNAME"), {}, text("MESSAGE")};
+    if (const auto time = to_number<double>(text("__REALTIME_TIMESTAMP"))) saved.stamp.written = {*time * 1e-6, true};
+    read(saved);
+  }
+
+  void read(const SavedLine& line) {
+    if (line.origin == Origin::FabricManager) {
+      const auto event = parse_fabric_manager_error(line.message);
+      if (event) digest_.add(*event, line.message, line.stamp, line.host);
+      return;
+    }
+    if (line.origin == Origin::Kernel && digest_.add_message(line.message, line.stamp, line.host)) return;
+    const size_t xid = line.message.find("NVRM: Xid (");
+    if (xid == line.message.npos) return;
+    // A line with a known prefix that only quotes an Xid is a user's text. With no known prefix it may be either, and
+    // only the kernel's usual ways of quoting tell.
+    const auto before = line.message.substr(0, xid);
+    const bool quoted = line.stamp.written || line.stamp.uptime || line.origin != Origin::Kernel ||
+                        contains(before, "]: segfault") || contains(before, "traps: ") || contains(before, "audit: ");
+    if (quoted || !digest_.add_message(line.message.substr(xid), {}, line.host)) {
+      ++totals_.quoted_xids;
+    }
+  }
+
+  Digest& digest_;
+  ScanTotals& totals_;
+  std::optional<bool> holds_records_;
+  std::optional<uint64_t> next_sequence_;
+};
+
+}  // namespace
+
+Result<> scan_saved_log(const std::string& path, Digest& digest, ScanTotals& totals) {
+  auto source = os::TextSource::open(path);
+  if (!source) return failure(source);
+  Scanner scanner(digest, totals);
+  std::vector<char> buffer(kBufferSize);
+  size_t held = 0;
+  bool blank = true;
+  while (true) {
+    const auto count = source->read(std::span(buffer).subspan(held));
+    const std::string_view text(buffer.data(), held + count.value_or(0));
+    totals.bytes += count.value_or(0);
+    blank = blank && trim(text).empty();
+    if (count.value_or(0) == 0) {
+      scanner.scan(text);
+      if (!count) return failure(count);
+      if (blank) return failure("{} is empty, so there is nothing to judge", source->name());
+      return {};
+    }
+    size_t whole = text.rfind('\n') + 1;
+    if (whole == 0 && text.size() == buffer.size()) whole = text.size() - 4096;  // Room for a line after zeros.
+    scanner.scan(text.substr(0, whole));
+    held = text.size() - whole;
+    std::memmove(buffer.data(), buffer.data() + whole, held);
+  }
+}
+
+}  // namespace gpuward::kernel

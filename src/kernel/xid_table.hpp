@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "core/verdict.hpp"
+
+namespace gpuward::kernel {
+
+enum class XidClass : uint8_t { Application, Driver, Hardware, Unlisted };
+
+struct XidInfo {
+  int first;  // The row covers the codes from `first` to `last`.
+  int last;
+  XidClass kind;
+  Verdict verdict;  // For 45, 74, 94, 144 to 150 and 154, the line's own words can change it.
+  Action action;
+  std::string_view what;
+};
+
+std::span<const XidInfo> xid_table();
+// A code that the table lacks is a warning: Xid 154 or the recovery action will say if it is worse.
+const XidInfo& xid_info(int code);
+std::string_view name(XidClass kind);
+
+}  // namespace gpuward::kernel

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <future>
+#include <vector>
+
+#include "config/config.hpp"
+
+// The checks that run other programs.
+namespace gpuward::node {
+
+struct ActiveResult {
+  std::string name;
+  std::string summary;
+  Findings findings{};
+};
+
+using ActiveResults = std::vector<ActiveResult>;
+
+// Each ends by the deadline.
+std::vector<std::future<ActiveResult>> start_site_checks(const Config& config, const os::Root& root, bool writable,
+                                                         const Strings& checks, const Strings& environment,
+                                                         os::Deadline deadline);
+
+struct DcgmRequest {
+  int level;
+  std::vector<GpuId> idle;
+  bool reserved;  // In a prolog or an epilog Slurm keeps other jobs off these GPUs.
+  std::string node;
+  os::Deadline deadline;
+};
+
+ActiveResult check_dcgm(const Config& config, const os::Root& root, bool writable, const DcgmRequest& request);
+
+}  // namespace gpuward::node

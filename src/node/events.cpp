@@ -1,0 +1,36 @@
+#include "node/events.hpp"
+
+#include "kernel/digest.hpp"
+#include "remediation/faults.hpp"
+
+namespace gpuward::node {
+
+void take_in_events(remediation::NodeState& state, const kernel::Batch& batch, const Holdings& holdings, Moment now) {
+  kernel::Digest digest;
+  digest.add_lost_records(batch.lost);
+  for (const auto& message : batch.messages) {
+    if (message.sequence < state.next_record) continue;
+    // The kernel's clock for its log drifts from the uptime, and may run ahead of it.
+    const double uptime = std::min(message.uptime, now.uptime);
+    const kernel::Stamp stamp{.written = WrittenTime{now.wall - (now.uptime - uptime), true}, .uptime = uptime};
+    if (digest.add_message(message.text, stamp)) state.next_record = message.sequence + 1;
+  }
+  for (auto& event : digest.findings(now.wall)) {
+    if (event.gpu) {
+      const auto known = std::ranges::find(state.gpus, event.gpu->pci, &GpuId::pci);
+      if (known != state.gpus.end()) event.gpu = *known;
+    }
+    const auto uptime_of = [&](std::optional<double> wall) {
+      return now.uptime - (now.wall - wall.value_or(now.wall));
+    };
+    event.jobs = jobs_affected(holdings, event, uptime_of(event.first_seen), uptime_of(event.last_seen));
+    event.first_seen = event.first_seen.value_or(now.wall);
+    event.last_seen = event.last_seen.value_or(now.wall);
+    event.check = "kernel";
+    // These describe one batch, and would be wrong once it is merged with the next.
+    for (const auto key : {"bursts", "first_uptime_s", "last_uptime_s"}) event.evidence.erase(key);
+    remediation::remember_event(state, std::move(event), now.uptime);
+  }
+}
+
+}  // namespace gpuward::node

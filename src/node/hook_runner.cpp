@@ -1,0 +1,84 @@
+#include "node/hook_runner.hpp"
+
+#include "node/render.hpp"
+
+namespace gpuward::node {
+namespace {
+
+using remediation::Occasion;
+
+// The reply must be on its way before the hook stops waiting, and killing a late command takes a moment.
+constexpr double kReplyMargin = 0.3;
+// Kept back from the checks, for the calls to Slurm and the breaker's recount.
+constexpr double kTimeToAct = 2.5;
+
+Request check_request(Monitor& monitor, const Profile& profile, const hook::Request& hook, os::Deadline deadline) {
+  const Config& config = monitor.config();
+  Request request{.checks = checks_of(config, profile),
+                  .deadline = deadline.earlier_by(std::min(kTimeToAct, profile.deadline_s / 3)),
+                  .dcgm_level = profile.dcgm_level,
+                  .environment = hook.environment};
+  const auto job = slurm::job_of_hook(hook.environment);
+  if (hook.event == "prolog") {
+    request.depth = Depth::Quick;
+    if (job) request.starting = job->id;
+  } else if (hook.event == "epilog") {
+    if (job) request.ending = job->id;
+    if (slurm::job_failed(hook.environment)) request.dcgm_level = config.dcgm_level_after_failure;
+  } else if (const auto drain = monitor.state().read().drain) {
+    // No prolog or epilog runs on a drained node, so their checks get their chance to pass here.
+    for (const auto& cause : drain->causes) {
+      if (!has(request.checks, cause.finding.check)) request.checks.push_back(cause.finding.check);
+    }
+  }
+  return request;
+}
+
+std::string describe(const HookRun& run) {
+  const Findings& findings = run.assessment.findings;
+  std::string text =
+      findings.empty() ? "" : verdict_line(run.assessment.node, findings, {}) + finding_lines(findings, {});
+  for (const auto& entry : run.outcome.entries) text += fmt::format("gpuward: {}\n", printable(entry.summary, 1000));
+  return text;
+}
+
+}  // namespace
+
+void record_job(JobFile& jobs, const hook::Request& request) {
+  const auto job = slurm::job_of_hook(request.environment);
+  if (!job || request.event == "periodic") return;
+  const double now = os::uptime();
+  (void)jobs.update(
+      [&](slurm::Jobs& all) { (request.event == "prolog" ? slurm::record_start : slurm::record_end)(all, *job, now); });
+}
+
+remediation::Actor make_actor(Monitor& monitor, bool dry_run) {
+  const Config& config = monitor.config();
+  return {monitor.root(), config.remediation, slurm::Client::open(monitor.root(), config.slurm), monitor.state(),
+          dry_run};
+}
+
+HookRun run_hook(Monitor& monitor, const hook::Request& request, os::Channel& channel) {
+  const Profile* profile = monitor.config().profile(request.event);
+  if (!profile) return {};
+  const auto deadline = os::Deadline::in(request.started + profile->deadline_s - kReplyMargin - os::uptime());
+  channel.send(std::to_string(profile->deadline_s), deadline);
+
+  record_job(monitor.jobs().file(), request);
+  monitor.learn_node_name(slurm::hook_variable(request.environment, "SLURMD_NODENAME"));
+  HookRun run{monitor.assess(check_request(monitor, *profile, request, deadline))};
+  const Occasion occasion = request.event == "prolog"   ? Occasion::Prolog
+                            : request.event == "epilog" ? Occasion::Epilog
+                                                        : Occasion::Periodic;
+  run.outcome = make_actor(monitor, request.dry_run).act(run.assessment, occasion, deadline);
+
+  if (run.outcome.fail_hook && occasion == Occasion::Prolog) {
+    hook::Request ending = request;
+    ending.event = "epilog";  // A diverted job never starts here.
+    record_job(monitor.jobs().file(), ending);
+  }
+  run.reply = {run.outcome.fail_hook, request.json ? render_json(run.assessment, run.outcome.entries) : describe(run)};
+  return run;
+}
+
+}  // namespace gpuward::node

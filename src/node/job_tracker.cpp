@@ -1,0 +1,167 @@
+#include "node/job_tracker.hpp"
+
+#include <numeric>
+
+#include "os/paths.hpp"
+#include "slurm/cgroup.hpp"
+
+namespace gpuward::node {
+namespace {
+
+constexpr double kConfInterval = kMinute;
+// A job with no cgroup may be between steps, or its epilog may never have reached us.
+constexpr double kLivenessInterval = 15 * kMinute;
+constexpr double kLookupsPerSecond = 20;  // From all the nodes of one job together.
+
+std::vector<slurm::Device> devices_of(const std::vector<gpu::GpuState>& gpus) {
+  std::vector<slurm::Device> devices;
+  for (const auto& gpu : gpus) {
+    if (gpu.mig.empty() && !gpu.values.is_set(Metric::MigEnabled)) devices.push_back({gpu.id});
+    for (const auto& mig : gpu.mig) devices.push_back({gpu.id, mig.uuid, mig.gpu_instance, mig.compute_instance});
+  }
+  return devices;
+}
+
+// The UUID of each device that has a process, with the key of that process's job.
+std::vector<std::pair<std::string, std::string>> devices_in_use(const os::Root& root,
+                                                                const std::vector<gpu::GpuState>& gpus) {
+  std::vector<std::pair<std::string, std::string>> uses;
+  for (const auto& gpu : gpus) {
+    for (const auto& process : gpu.processes.value_or(std::vector<gpu::Process>{})) {
+      const auto key = read_process(root, process.pid).job_key;
+      const auto mig = std::ranges::find(gpu.mig, process.gpu_instance, &gpu::MigDevice::gpu_instance);
+      if (key) uses.emplace_back(mig == gpu.mig.end() ? gpu.id.uuid : mig->uuid, *key);
+    }
+  }
+  return uses;
+}
+
+bool lacks_allocation(const slurm::Job& job) { return !job.ended && job.allocated.empty(); }
+
+void add_once(std::vector<JobId>& jobs, const JobId& job) {
+  if (std::ranges::count(jobs, job) == 0) jobs.push_back(job);
+}
+
+}  // namespace
+
+ProcessFacts read_process(const os::Root& root, int pid) {
+  const std::string directory = root / fmt::format("/proc/{}", pid);
+  const std::string stat = os::read_file(directory + "/stat").value_or("");
+  const size_t open = stat.find('(');
+  const size_t close = stat.rfind(')');
+  ProcessFacts facts{.job_key = slurm::job_key_of(os::read_file(directory + "/cgroup").value_or(""))};
+  if (open == stat.npos || close == stat.npos || close < open) return facts;
+  facts.name = stat.substr(open + 1, close - open - 1);
+  const auto fields = words(std::string_view(stat).substr(close + 1));
+  const auto ticks = fields.size() > 19 ? to_number<double>(fields[19]) : std::nullopt;
+  if (ticks) facts.started = *ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+  return facts;
+}
+
+JobFile::Options job_file_options(const os::Root& root, bool writable) {
+  return {root / os::paths::kJobs, root / os::paths::kJobsLock, 0600, os::Durability::Volatile, writable,
+          slurm::encode_jobs,      slurm::decode_jobs};
+}
+
+JobTracker::JobTracker(os::Root root, slurm::Settings settings, bool writable)
+    : root_(std::move(root)), settings_(std::move(settings)), file_(job_file_options(root_, writable)) {}
+
+JobTracker::SlurmFiles JobTracker::slurm_files(const std::string& node) {
+  const std::lock_guard lock(mutex_);
+  const double now = os::uptime();
+  if (slurm_files_ && slurm_files_->node == node && now - slurm_files_->read_at < kConfInterval) return *slurm_files_;
+  SlurmFiles files{.node = node, .read_at = now};
+  if (const auto conf = slurm::read_conf(root_, settings_, "slurm.conf"))
+    files.cluster = lower(conf->value("clustername"));
+  if (settings_.gres_order == "minor") {
+    files.order.emplace(256);
+    std::iota(files.order->begin(), files.order->end(), 0);
+  } else if (settings_.gres_order == "auto") {
+    if (const auto conf = slurm::read_conf(root_, settings_, "gres.conf"))
+      files.order = slurm::gres_order(conf->lines, node);
+  }
+  return *(slurm_files_ = files);
+}
+
+Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, const std::string& node) {
+  const double now = os::uptime();
+  const Strings keys = slurm::list_job_keys(root_);
+  Allocations result;
+  const auto saved = file_.update([&](slurm::Jobs& jobs) {
+    slurm::follow_cgroups(jobs, keys, now);
+    if (std::ranges::any_of(jobs, lacks_allocation)) {
+      for (const auto& [uuid, key] : devices_in_use(root_, gpus)) {
+        for (auto& job : jobs) {
+          if (lacks_allocation(job) && job.has_key(key) && !has(job.used, uuid)) job.used.push_back(uuid);
+        }
+      }
+    }
+    result.jobs = jobs;
+  });
+  if (!result.jobs.empty()) {
+    const SlurmFiles files = slurm_files(node);
+    for (auto& job : result.jobs) {
+      if (job.id.cluster.empty()) job.id.cluster = files.cluster;
+    }
+    result.holdings = slurm::attribute(result.jobs, devices_of(gpus), files.order);
+  }
+  result.health = {saved ? "" : saved.error(), os::uptime() - now, now};
+  return result;
+}
+
+Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string& node, bool with_name) {
+  const double now = os::uptime();
+  const slurm::Jobs jobs = file_.read();
+  const auto due = std::ranges::find_if(jobs, [&](const slurm::Job& job) {
+    if (job.ended || (job.from_prolog && job.claims().empty())) return false;
+    if (!job.looked_up) {
+      const auto turn = std::hash<std::string>()(node + job.id.id) % static_cast<size_t>(std::max(job.nodes, 1));
+      return now - job.started >= static_cast<double>(turn) / kLookupsPerSecond;
+    }
+    return now - *job.looked_up > kLivenessInterval &&
+           std::ranges::none_of(slurm::list_job_keys(root_), [&](const std::string& key) { return job.has_key(key); });
+  });
+  if (due == jobs.end()) return {};
+  const auto answer = slurm.look_up(*due, node, with_name, os::Deadline::in(kMinute));
+  if (!answer) return failure(answer);
+  return file_.update([&](slurm::Jobs& latest) {
+    for (auto& job : latest) {
+      if (job.id != due->id || job.started != due->started || job.ended) continue;
+      const Strings used = job.used;
+      // Slurm starts a prolog a moment before it shows the job as running, so the first "no" is not believed.
+      if (*answer) {
+        job = **answer;
+      } else if (job.looked_up || !job.from_prolog) {
+        job.ended = now;
+      } else if (now - job.started < 10) {
+        continue;
+      }
+      job.used = used;
+      job.looked_up = now;
+    }
+  });
+}
+
+std::vector<JobId> holders_of(const Holdings& holdings, const GpuId& gpu, std::optional<int> gpu_instance) {
+  std::vector<JobId> jobs;
+  for (const auto& [device, job] : holdings) {
+    if (!job.ended && same_gpu(device.gpu, gpu) && (!gpu_instance || device.gpu_instance == gpu_instance))
+      add_once(jobs, job.id);
+  }
+  return jobs;
+}
+
+std::vector<JobId> jobs_affected(const Holdings& holdings, const Finding& finding, double from, double to) {
+  const auto instances = finding.get<std::vector<int64_t>>("gpu_instances");
+  const bool contained = instances && finding.severity != Verdict::Critical;
+  std::vector<JobId> jobs;
+  for (const auto& [device, job] : holdings) {
+    if (job.started > to || job.ended.value_or(to) < from) continue;
+    if (finding.gpu && !same_gpu(device.gpu, *finding.gpu)) continue;
+    if (contained && device.gpu_instance && std::ranges::count(*instances, *device.gpu_instance) == 0) continue;
+    if (finding.gpu || finding.severity == Verdict::Critical) add_once(jobs, job.id);
+  }
+  return jobs;
+}
+
+}  // namespace gpuward::node

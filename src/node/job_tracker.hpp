@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "core/finding.hpp"
+#include "gpu/state.hpp"
+#include "node/collector.hpp"
+#include "os/shared_file.hpp"
+#include "slurm/attribution.hpp"
+#include "slurm/client.hpp"
+
+namespace gpuward::node {
+
+using Holdings = std::vector<slurm::Holding>;
+
+struct ProcessFacts {
+  std::string name;
+  std::optional<double> started;  // An uptime.
+  std::optional<std::string> job_key;
+};
+
+ProcessFacts read_process(const os::Root& root, int pid);
+
+struct Allocations {
+  slurm::Jobs jobs;
+  Holdings holdings;
+  CollectorHealth health;
+};
+
+using JobFile = os::SharedFile<slurm::Jobs>;
+JobFile::Options job_file_options(const os::Root& root, bool writable);
+
+// Knows which job holds which GPU, from what the hooks recorded, the job cgroups and, in the agent, Slurm's answers.
+// What it knows is kept in a file under /run, so it outlives the agent. Thread-safe.
+class JobTracker {
+ public:
+  JobTracker(os::Root root, slurm::Settings settings, bool writable);
+
+  JobFile& file() { return file_; }
+
+  // `gpus` is the latest list of GPUs there is, in PCI order.
+  Allocations follow(const std::vector<gpu::GpuState>& gpus, const std::string& node);
+
+  // Asks Slurm about the one job that most needs it, if any is due.
+  Result<> look_up_next(const slurm::Client& slurm, const std::string& node, bool with_name);
+
+ private:
+  struct SlurmFiles {
+    slurm::GresOrder order;
+    std::string cluster;
+    std::string node;
+    double read_at = 0;
+  };
+  SlurmFiles slurm_files(const std::string& node);
+
+  const os::Root root_;
+  const slurm::Settings settings_;
+  JobFile file_;
+  std::mutex mutex_;
+  std::optional<SlurmFiles> slurm_files_;
+};
+
+// The running jobs that hold a GPU or, given an instance, that part of it.
+std::vector<JobId> holders_of(const Holdings& holdings, const GpuId& gpu,
+                              std::optional<int> gpu_instance = std::nullopt);
+
+// The jobs that held a finding's GPU between two uptimes. A critical fault of the whole node concerns them all.
+std::vector<JobId> jobs_affected(const Holdings& holdings, const Finding& finding, double from, double to);
+
+}  // namespace gpuward::node

@@ -1,0 +1,229 @@
+#include "node/monitor.hpp"
+
+#include "fabric/rules.hpp"
+#include "gpu/rules/rules.hpp"
+#include "node/events.hpp"
+#include "remediation/faults.hpp"
+#include "remediation/policy.hpp"
+
+namespace gpuward::node {
+namespace {
+
+bool has_leftovers(const Assessment& assessment, const JobId& job) {
+  return std::ranges::any_of(assessment.findings, [&](const Finding& each) {
+    return each.rule == Rule::Leftover && std::ranges::count(each.jobs, job.id, &JobId::id) > 0;
+  });
+}
+
+template <class T>
+void note_if_late(Collected<T>& collected, const Strings& late, std::string_view check) {
+  const bool unexplained = collected.health.error.empty() || !collected.health.duration;
+  if (has(late, check) && unexplained) collected.health.error = "no answer before the deadline";
+}
+
+}  // namespace
+
+Monitor::Monitor(Config config, os::Root root, bool writable)
+    : config_(std::move(config)),
+      root_(std::move(root)),
+      writable_(writable),
+      boot_id_(kernel::read_boot_id(root_)),
+      sources_(config_, root_, writable),
+      jobs_(root_, config_.slurm, writable),
+      state_(remediation::state_file_options(root_, writable)),
+      memory_(load_short_memory(root_)),
+      kernel_log_(root_, memory_.next_record) {}
+
+void Monitor::learn_node_name(const std::string& name) {
+  if (!name.empty()) (void)state_.update([&](remediation::NodeState& state) { state.slurm_name = name; });
+}
+
+std::string Monitor::node_name() {
+  if (!config_.slurm.node_name.empty()) return config_.slurm.node_name;
+  const std::string learnt = state_.read().slurm_name;
+  return learnt.empty() ? os::short_hostname() : learnt;
+}
+
+void Monitor::read_kernel() {
+  const double started = os::uptime();
+  auto batch = kernel_log_.read();
+  const std::string error = !batch ? batch.error() : !boot_id_ ? boot_id_.error() : "";
+  kernel_health_ = {error, os::uptime() - started, batch ? started : kernel_health_.read_at};
+  if (!batch) return;
+  unjudged_.lost += batch->lost;
+  std::ranges::move(batch->messages, std::back_inserter(unjudged_.messages));
+}
+
+bool Monitor::poll_kernel() {
+  const std::lock_guard lock(mutex_);
+  read_kernel();
+  return !unjudged_.messages.empty();
+}
+
+void Monitor::save_trends() {
+  const std::lock_guard lock(mutex_);
+  memory_.next_record = kernel_log_.next();
+  if (writable_) save_short_memory(root_, memory_);
+}
+
+void Monitor::update_gpus(const Collected<gpu::Reading>& collected, const remediation::NodeState& state) {
+  const gpu::Reading* latest = collected.current();
+  if (latest && latest->driver == gpu::Driver::Ready && collected.health.read_at != gpus_read_at_) {
+    gpu::Reading reading = *latest;
+    // A process that first meets a GPU when it is lost knows only its place in the list.
+    for (size_t i = 0; reading.gpus.size() == state.gpus.size() && i < reading.gpus.size(); ++i) {
+      if (reading.gpus[i].id.uuid.empty() && state.gpus[i].index == reading.gpus[i].id.index)
+        reading.gpus[i].id = state.gpus[i];
+    }
+    gpus_read_at_ = collected.health.read_at;
+    gpu::track(reading, *gpus_read_at_, memory_.trends);
+    gpus_ = std::make_shared<const gpu::Reading>(std::move(reading));
+  } else if (!gpus_read_at_) {
+    // With no reading yet, the GPUs seen before still let an Xid be traced to its job.
+    gpu::Reading remembered;
+    for (const auto& id : state.gpus) remembered.gpus.push_back({.id = id});
+    gpus_ = std::make_shared<const gpu::Reading>(std::move(remembered));
+  }
+}
+
+Observation Monitor::observe(const Strings& late) {
+  Observation observed{.readings = sources_.latest()};
+  auto& [gpu, fabric, host, storage] = observed.readings;
+  note_if_late(gpu, late, "gpu");
+  note_if_late(fabric, late, "fabric");
+  note_if_late(host, late, "host");
+  note_if_late(storage, late, "storage");
+
+  update_gpus(gpu, state_.read());
+  observed.gpus = gpus_;
+  observed.gpus_read_at = gpus_read_at_;
+  observed.gpus_are_current = gpu.current() && gpu.health.read_at == gpus_read_at_;
+  if (fabric.current() && std::exchange(fabric_tracked_at_, fabric.health.read_at) != fabric.health.read_at) {
+    fabric::track(*fabric.value, *fabric.health.read_at, memory_.trends);
+  }
+  observed.allocations = jobs_.follow(gpus_->gpus, node_name());
+
+  read_kernel();
+  observed.kernel = kernel_health_;
+  const Moment now = os::now();
+  const auto saved = state_.update([&](remediation::NodeState& state) {
+    if (boot_id_) remediation::enter_boot(state, *boot_id_);
+    for (const auto& each : gpus_->gpus) remediation::remember_gpu(state, each.id);
+    take_in_events(state, unjudged_, observed.allocations.holdings, now);
+    for (const auto& each : gpus_->gpus) {
+      if (observed.gpus_are_current) remediation::watch_for_reset(state, each.id, each.values, *gpus_read_at_);
+    }
+    remediation::expire_warnings(state, now.uptime, config_.kernel_warning_s);
+    observed.state = state;
+  });
+  unjudged_ = {};
+  if (!saved) observed.state_problem = saved.error();
+  return observed;
+}
+
+LeftoverQuery Monitor::leftover_query(const Allocations& allocations, const Request& request) const {
+  return {allocations, config_.gpu, request.starting,
+          os::uptime() - (request.ending ? 0 : config_.gpu.leftover_grace_s),
+          [this](int pid) { return read_process(root_, pid); }};
+}
+
+// A condition's first sighting is kept with the trends, so that it outlives a hook's process.
+void Monitor::date_conditions(Assessment& assessment) {
+  const auto key_of = [](const Finding& each) { return fmt::format("finding {} {}", each.check, each.id); };
+  Strings seen;
+  for (auto& each : assessment.findings) {
+    if (each.last_seen) continue;
+    memory_.trends.note(seen.emplace_back(key_of(each)), true, assessment.time.uptime);
+    each.first_seen = assessment.time.wall - memory_.trends.held_for(seen.back());
+    each.last_seen = assessment.time.wall;
+  }
+  std::erase_if(memory_.trends.spells, [&](const auto& spell) {
+    std::string_view key = spell.first;
+    return take(key, "finding ") && !has(seen, spell.first) && assessment.settles(take_word(key));
+  });
+}
+
+void Monitor::finish(Assessment& assessment, const Holdings& holdings) {
+  apply_overrides(config_, assessment.findings);
+  for (auto& each : assessment.findings) {
+    if (!each.last_seen && each.jobs.empty())
+      each.jobs = jobs_affected(holdings, each, assessment.time.uptime, assessment.time.uptime);
+  }
+  date_conditions(assessment);
+  const Findings unmarked = assessment.findings;
+  (void)state_.update([&](remediation::NodeState& state) {
+    assessment.findings = unmarked;
+    remediation::apply_marks(state, assessment);
+    const bool drained = state.drain && state.drain->confirmed && config_.remediation.enforces();
+    assessment.drain_reason = drained ? state.drain->reason : "";
+  });
+  std::ranges::stable_sort(assessment.findings, {},
+                           [](const Finding& each) { return std::floor(each.first_seen.value_or(0)); });
+  for (auto& check : assessment.checks) {
+    check.verdict = Verdict::Ok;
+    for (const auto& each : assessment.findings) {
+      if (each.check == check.name) check.verdict = std::max(check.verdict, each.severity);
+    }
+  }
+}
+
+Monitor::Snapshot Monitor::judge_latest(const Request& request, const Strings& late, const ActiveResults& active) {
+  const std::lock_guard lock(mutex_);
+  Snapshot snapshot{observe(late), {.node = node_name(), .time = os::now()}};
+  auto& [observed, assessment] = snapshot;
+  judge_passive(request.checks, observed, config_, memory_.trends, leftover_query(observed.allocations, request),
+                assessment);
+  for (auto [name, summary, findings] : active) {
+    std::erase_if(findings,
+                  [&, &known = assessment.findings](const Finding& each) { return find_by_id(known, each.id); });
+    add_check(assessment, name, summary, findings);
+  }
+  finish(assessment, observed.allocations.holdings);
+  return snapshot;
+}
+
+std::optional<ActiveResult> Monitor::run_dcgm(const Request& request, const Snapshot& snapshot) {
+  if (!has(request.checks, "dcgm") || request.dcgm_level == 0) return std::nullopt;
+  const auto& [observed, assessment] = snapshot;
+  const auto job = request.starting ? request.starting : request.ending;
+  if (job && !remediation::actionable(assessment, observed.state).empty())
+    return std::nullopt;  // Do not hold up the drain.
+  const auto idle = observed.gpus_are_current
+                        ? idle_gpus(observed.gpus->gpus, leftover_query(observed.allocations, request), job)
+                        : std::vector<GpuId>{};
+  ActiveResult result = check_dcgm(config_, root_, writable_,
+                                   {request.dcgm_level, idle, job.has_value(), assessment.node, request.deadline});
+  const Moment now = os::now();
+  (void)state_.update([&](remediation::NodeState& state) {
+    for (Finding failure : result.findings) {
+      if (failure.severity != Verdict::Critical) continue;
+      failure.check = "gpu";
+      failure.first_seen = failure.last_seen = now.wall;
+      if (job) failure.jobs = {*job};
+      remediation::remember_event(state, std::move(failure), now.uptime);
+    }
+  });
+  return result;
+}
+
+Assessment Monitor::assess(const Request& request) {
+  auto site_runs = start_site_checks(config_, root_, writable_, request.checks, request.environment, request.deadline);
+  const Strings late = sources_.refresh(request.checks, request.depth, request.deadline);
+  Snapshot snapshot = judge_latest(request, late);
+
+  // A process that Slurm has just killed takes a moment to let go of its GPU.
+  const auto grace = request.deadline.at_most(config_.gpu.leftover_grace_s);
+  while (request.ending && has_leftovers(snapshot.assessment, *request.ending) && !grace.passed()) {
+    os::sleep_until(grace.at_most(0.2));
+    if (!sources_.refresh({"gpu"}, Depth::Quick, request.deadline).empty()) break;
+    snapshot = judge_latest(request, late);
+  }
+
+  ActiveResults active;
+  if (auto diagnosed = run_dcgm(request, snapshot)) active.push_back(std::move(*diagnosed));
+  for (auto& run : site_runs) active.push_back(run.get());
+  // Those took time, and a diagnostic may itself raise an Xid, so the rest is judged again.
+  return active.empty() ? snapshot.assessment : judge_latest(request, late, active).assessment;
+}
+
+}  // namespace gpuward::node

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/assessment.hpp"
+#include "kernel/live_log.hpp"
+#include "node/active_checks.hpp"
+#include "node/memory.hpp"
+#include "node/passive_checks.hpp"
+
+namespace gpuward::node {
+
+struct Request {
+  Strings checks;
+  Depth depth = Depth::Full;
+  os::Deadline deadline;
+  int dcgm_level = 0;
+  std::optional<JobId> starting{};  // The job of a prolog...
+  std::optional<JobId> ending{};    // ...or of an epilog.
+  Strings environment{};            // For the site's checks.
+};
+
+// Reads and judges this node, for `check`, a hook and the agent alike. Thread-safe.
+class Monitor {
+ public:
+  // Unless `writable`, it changes no file.
+  Monitor(Config config, os::Root root, bool writable);
+
+  // Takes fresh readings and runs the checks side by side, the site's commands and DCGM among them. What has not
+  // answered by the deadline is unknown.
+  Assessment assess(const Request& request);
+
+  struct Snapshot {
+    Observation observed;
+    Assessment assessment;
+  };
+  // Judges the latest readings there are, and what is new in the kernel log. It never waits.
+  Snapshot judge_latest(const Request& request, const Strings& late = {}, const ActiveResults& active = {});
+
+  // Whether the kernel log has something new to judge.
+  bool poll_kernel();
+  // Keeps rates and durations for the next process.
+  void save_trends();
+  // slurmd's name for this node, which the agent could not otherwise know.
+  void learn_node_name(const std::string& name);
+  std::string node_name();
+
+  const Config& config() const { return config_; }
+  const os::Root& root() const { return root_; }
+  Sources& sources() { return sources_; }
+  JobTracker& jobs() { return jobs_; }
+  remediation::StateFile& state() { return state_; }
+
+ private:
+  void read_kernel();
+  void update_gpus(const Collected<gpu::Reading>& collected, const remediation::NodeState& state);
+  Observation observe(const Strings& late);
+  void finish(Assessment& assessment, const Holdings& holdings);
+  void date_conditions(Assessment& assessment);
+  LeftoverQuery leftover_query(const Allocations& allocations, const Request& request) const;
+  std::optional<ActiveResult> run_dcgm(const Request& request, const Snapshot& snapshot);
+
+  const Config config_;
+  const os::Root root_;
+  const bool writable_;
+  const Result<std::string> boot_id_;
+  Sources sources_;
+  JobTracker jobs_;
+  remediation::StateFile state_;
+
+  std::mutex mutex_;  // Guards the rest.
+  ShortMemory memory_;
+  kernel::LiveLog kernel_log_;
+  kernel::Batch unjudged_;
+  CollectorHealth kernel_health_;
+  std::shared_ptr<const gpu::Reading> gpus_;
+  std::optional<double> gpus_read_at_;
+  std::optional<double> fabric_tracked_at_;
+};
+
+}  // namespace gpuward::node

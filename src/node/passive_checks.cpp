@@ -1,0 +1,148 @@
+#include "node/passive_checks.hpp"
+
+#include "fabric/rules.hpp"
+#include "gpu/rules/rules.hpp"
+
+namespace gpuward::node {
+namespace {
+
+struct Judged {
+  std::string summary;
+  Findings findings;
+};
+
+template <class T, class Judge>
+Judged judge_collected(const std::string& check, const Collected<T>& collected, Judge judge) {
+  if (const T* value = collected.current()) return judge(*value, *collected.health.read_at);
+  return {"not read", {unknown(check, collected.health.error)}};
+}
+
+std::string describe(const gpu::Reading& reading, const Findings& findings) {
+  if (reading.gpus.empty()) {
+    return findings.empty() ? "no NVIDIA GPU on this machine, and none expected" : "no GPU could be read";
+  }
+  const std::string& model = reading.gpus[0].versions.model;
+  const bool alike = !model.empty() && std::ranges::all_of(reading.gpus, [&](const gpu::GpuState& gpu) {
+    return gpu.versions.model == model || gpu.versions.model.empty();
+  });
+  return fmt::format("{}, driver {}",
+                     alike ? fmt::format("{} x {}", reading.gpus.size(), model) : counted(reading.gpus.size(), "GPU"),
+                     reading.driver_version);
+}
+
+std::string describe(const fabric::Ports& ports) {
+  if (ports.empty()) return "no RDMA device";
+  std::map<std::string, int> kinds;
+  for (const auto& port : ports) {
+    const std::string rate = port.rate_gbps ? fmt::format(" at {} Gb/s", *port.rate_gbps) : "";
+    ++kinds[port.is_active() ? port.link_layer + rate : port.state ? "not active" : "unreadable"];
+  }
+  Strings parts;
+  for (const auto& [kind, count] : kinds) parts.push_back(fmt::format("{} {}", count, kind));
+  return fmt::format("{}: {}", counted(ports.size(), "port"), join(parts, ", "));
+}
+
+std::string describe(const host::System& system) {
+  Strings parts;
+  if (system.cpu) parts.push_back(counted(static_cast<size_t>(system.cpu->online), "CPU"));
+  if (system.memory) parts.push_back(fmt::format("{:.0f} GiB of memory", system.memory->total / kGiB));
+  return parts.empty() ? "not read" : join(parts, ", ");
+}
+
+std::string describe(const host::Filesystems& filesystems) {
+  Strings parts;
+  for (const auto& each : filesystems) {
+    parts.push_back(each.space ? fmt::format("{} {:.0f}% full", each.path, each.space->used_ratio * 100)
+                               : each.path + " unread");
+  }
+  return parts.empty() ? "nothing to watch" : join(parts, ", ");
+}
+
+Findings faults_of(const remediation::NodeState& state, std::string_view check) {
+  Findings findings;
+  for (const auto& fault : state.faults) {
+    if (fault.finding.check == check) findings.push_back(fault.finding);
+  }
+  return findings;
+}
+
+Judged judge_gpus(const Observation& observed, const Config& config, const Trends& trends) {
+  Judged judged = judge_collected("gpu", observed.readings.gpu, [&](const gpu::Reading& latest, double read_at) {
+    const gpu::Reading& reading = observed.gpus_are_current ? *observed.gpus : latest;
+    Findings findings = gpu::judge({reading, config.gpu, trends, read_at, observed.state.gpus});
+    return Judged{describe(reading, findings), findings};
+  });
+  // A failed diagnostic counts against its GPU until a reset, whether or not this profile runs one.
+  for (auto& fault : faults_of(observed.state, "gpu")) judged.findings.push_back(std::move(fault));
+  return judged;
+}
+
+Judged judge_kernel(const Observation& observed) {
+  Judged judged{"", faults_of(observed.state, "kernel")};
+  judged.summary =
+      judged.findings.empty() ? "no open fault in this boot's log" : counted(judged.findings.size(), "open event");
+  if (!observed.kernel.error.empty()) {
+    if (judged.findings.empty()) judged.summary = "not read";
+    judged.findings.push_back(unknown("kernel", observed.kernel.error));
+  }
+  if (!observed.state_problem.empty()) judged.findings.push_back(unknown("state", observed.state_problem));
+  return judged;
+}
+
+Judged judge_released_gpus(const Observation& observed, const LeftoverQuery& query) {
+  if (observed.gpus->gpus.empty()) return {"no GPU to look at"};
+  if (!observed.gpus_are_current) return {"not read", {unknown("leftovers", "the GPUs could not be read")}};
+  const std::string& problem = observed.allocations.health.error;
+  if (!problem.empty()) return {"not read", {unknown("leftovers", problem)}};
+  Findings findings = judge_leftovers(observed.gpus->gpus, query);
+  return {findings.empty() ? "nothing left by finished jobs" : "found on " + counted(findings.size(), "GPU"), findings};
+}
+
+}  // namespace
+
+void add_check(Assessment& assessment, const std::string& name, std::string summary, Findings findings) {
+  // A line that could not be understood is an event like any other: the log itself was read.
+  const bool conclusive = std::ranges::none_of(
+      findings, [](const Finding& each) { return each.rule == Rule::Unknown && each.check.empty(); });
+  assessment.checks.push_back({name, worst(findings), std::move(summary), conclusive});
+  for (auto& each : findings) {
+    each.check = name;
+    each.node = assessment.node;
+    assessment.findings.push_back(std::move(each));
+  }
+}
+
+void judge_passive(const Strings& checks, const Observation& observed, const Config& config, const Trends& trends,
+                   const LeftoverQuery& leftovers, Assessment& assessment) {
+  const Readings& readings = observed.readings;
+  const auto run = [&](const std::string& name, auto judge) {
+    if (!has(checks, name)) return;
+    Judged judged = judge();
+    add_check(assessment, name, std::move(judged.summary), std::move(judged.findings));
+  };
+  const auto run_on = [&](const std::string& name, const auto& collected, auto judge) {
+    run(name, [&] {
+      return judge_collected(name, collected,
+                             [&](const auto& value, double at) { return Judged{describe(value), judge(value, at)}; });
+    });
+  };
+  run("gpu", [&] { return judge_gpus(observed, config, trends); });
+  run("leftovers", [&] { return judge_released_gpus(observed, leftovers); });
+  run("kernel", [&] { return judge_kernel(observed); });
+  run_on("fabric", readings.fabric,
+         [&](const auto& ports, double at) { return fabric::judge(ports, config.fabric, trends, at); });
+  run_on("host", readings.host, [&](const auto& system, double) { return host::judge(system, config.host); });
+  run_on("storage", readings.storage,
+         [&](const auto& filesystems, double) { return host::judge(filesystems, config.storage); });
+}
+
+void apply_overrides(const Config& config, Findings& findings) {
+  std::erase_if(findings, [&](const Finding& each) { return has(config.rules.ignore, info(each.rule).id); });
+  for (auto& each : findings) {
+    if (each.severity == Verdict::Warn && has(config.rules.critical, info(each.rule).id))
+      each.severity = Verdict::Critical;
+    if (each.severity == Verdict::Critical && has(config.rules.warn, info(each.rule).id)) each.severity = Verdict::Warn;
+  }
+}
+
+}  // namespace gpuward::node

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/assessment.hpp"
+#include "core/trends.hpp"
+#include "node/leftovers.hpp"
+#include "node/sources.hpp"
+#include "remediation/state.hpp"
+
+namespace gpuward::node {
+
+// Everything that was read for one assessment.
+struct Observation {
+  Readings readings;
+  // The GPUs of the latest good reading, with the identities that it lacked filled in.
+  std::shared_ptr<const gpu::Reading> gpus;
+  std::optional<double> gpus_read_at;
+  bool gpus_are_current = false;
+  Allocations allocations;
+  CollectorHealth kernel;
+  std::string state_problem;
+  remediation::NodeState state;
+};
+
+// Adds a check and its findings to the assessment.
+void add_check(Assessment& assessment, const std::string& name, std::string summary, Findings findings);
+
+// Judges those of `checks` that only read. Pure, but for the process facts that `leftovers` asks for.
+void judge_passive(const Strings& checks, const Observation& observed, const Config& config, const Trends& trends,
+                   const LeftoverQuery& leftovers, Assessment& assessment);
+
+// Applies the site's [rules].
+void apply_overrides(const Config& config, Findings& findings);
+
+}  // namespace gpuward::node

@@ -1,0 +1,125 @@
+#include "node/render.hpp"
+
+#include "core/json.hpp"
+#include "os/process.hpp"
+
+namespace gpuward::node {
+namespace {
+
+std::string job_list(const std::vector<JobId>& jobs) {
+  Strings ids;
+  for (const auto& job : jobs) ids.push_back(job.id);
+  return fmt::format("job{} {}", ids.size() == 1 ? "" : "s", join(ids, ", "));
+}
+
+std::string particulars(const Finding& finding) {
+  Strings parts;
+  if (!finding.jobs.empty()) parts.push_back(job_list(finding.jobs));
+  const bool is_event = info(finding.rule).lifetime == Lifetime::Event;
+  if (const auto count = finding.get<int64_t>("count"); is_event && count > 1) {
+    const int64_t bursts = finding.get<int64_t>("bursts").value_or(1);
+    parts.push_back(finding.rule == Rule::RecordsLost ? fmt::format("{} records", *count)
+                    : bursts > 1                      ? fmt::format("{} times in {} bursts", *count, bursts)
+                                                      : fmt::format("{} times", *count));
+  }
+  if (const auto names = finding.get<Strings>("processes")) parts.push_back("process " + join(*names, ", "));
+  if (const auto pids = finding.get<std::vector<int64_t>>("pids"); pids && pids->size() == 1) {
+    parts.push_back(fmt::format("pid {}", pids->front()));
+  }
+  if (finding.evidence.contains("follows")) parts.emplace_back("part of the incident above");
+  if (is_event && finding.first_seen) {
+    parts.push_back("at " + iso_time(*finding.first_seen));
+  } else if (const auto uptime = finding.get<double>("first_uptime_s")) {
+    parts.push_back(fmt::format("{:.0f} s after boot", *uptime));
+  }
+  if (finding.acknowledged) parts.emplace_back("acknowledged");
+  return parts.empty() ? "" : fmt::format(" ({})", join(parts, "; "));
+}
+
+std::string_view advice(Action action) {
+  constexpr std::string_view kAdvice[] = {
+      "", "tell the job's owner; ", "", "reset the GPU; ", "reboot the node; ", "plan a replacement; "};
+  return kAdvice[static_cast<size_t>(action)];
+}
+
+Json report(std::span<const Finding> findings) {
+  return {{"verdict", name(worst(findings))}, {"findings", Findings(findings.begin(), findings.end())}};
+}
+
+}  // namespace
+
+Style Style::of_standard_output() {
+  return {isatty(STDOUT_FILENO) == 1 && os::environment_variable("NO_COLOR").empty()};
+}
+
+std::string Style::paint(Verdict verdict, std::string_view text) const {
+  constexpr int kColours[] = {32, 36, 33, 31};
+  return colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", kColours[static_cast<size_t>(verdict)], text) : std::string(text);
+}
+
+std::string verdict_line(std::string_view subject, std::span<const Finding> findings, Style style) {
+  constexpr std::string_view kWords[] = {"OK", "UNKNOWN", "WARNING", "CRITICAL"};
+  Strings counts;
+  for (const auto& [verdict, noun] : {std::pair(Verdict::Critical, "critical finding"),
+                                      std::pair(Verdict::Warn, "warning"), std::pair(Verdict::Unknown, "unknown")}) {
+    const auto count = static_cast<size_t>(std::ranges::count(findings, verdict, &Finding::severity));
+    if (count > 0) counts.push_back(counted(count, noun));
+  }
+  const Verdict verdict = worst(findings);
+  return fmt::format("{}: {} has {}.\n", style.paint(verdict, kWords[static_cast<size_t>(verdict)]), subject,
+                     counts.empty() ? "no faults" : join(counts, ", "));
+}
+
+std::string finding_lines(std::span<const Finding> findings, Style style) {
+  size_t width = 0;
+  for (const auto& each : findings) width = std::max(width, info(each.rule).id.size());
+  std::string text;
+  for (const auto& each : findings) {
+    // A saved log may mix hosts; a check's findings are all of one node.
+    const std::string host = each.check.empty() && !each.node.empty() ? each.node + " " : "";
+    text += fmt::format("  {}  {:{}}  {}\n", style.paint(each.severity, fmt::format("{:8}", name(each.severity))),
+                        info(each.rule).id, width, printable(host + headline(each) + particulars(each), 1000));
+  }
+  return text;
+}
+
+std::string next_step_line(std::span<const Finding> findings) {
+  if (worst(findings) == Verdict::Ok) return "";
+  // Of the worst findings, the one whose repair covers the others, and a GPU's before its side effects.
+  const auto& first = *std::ranges::max_element(findings, {}, [](const Finding& each) {
+    return std::tuple(each.severity, each.severity == Verdict::Critical ? each.action : Action::None,
+                      each.gpu.has_value());
+  });
+  return fmt::format("Next: {}see `gpuward runbook {}`.\n", advice(first.action), info(first.rule).id);
+}
+
+std::string render_text(const Assessment& assessment, Style style) {
+  std::string text =
+      verdict_line(assessment.node, assessment.findings, style) + finding_lines(assessment.findings, style);
+  if (!assessment.drain_reason.empty())
+    text += fmt::format("gpuward has drained it, reason \"{}\".\n", assessment.drain_reason);
+  size_t width = 0;
+  for (const auto& check : assessment.checks) width = std::max(width, check.name.size());
+  text += "Checked:\n";
+  for (const auto& check : assessment.checks) {
+    text += fmt::format("  {}  {:{}}  {}\n", style.paint(check.verdict, fmt::format("{:8}", name(check.verdict))),
+                        check.name, width, printable(check.summary));
+  }
+  return text + next_step_line(assessment.findings);
+}
+
+std::string render_json(const Assessment& assessment, std::span<const remediation::Entry> actions) {
+  Json json = report(assessment.findings);
+  json["node"] = assessment.node;
+  json["drain_reason"] = assessment.drain_reason.empty() ? Json(nullptr) : Json(assessment.drain_reason);
+  json["checks"] = Json::array();
+  for (const auto& check : assessment.checks) {
+    json["checks"].push_back({{"name", check.name}, {"verdict", name(check.verdict)}, {"summary", check.summary}});
+  }
+  for (const auto& entry : actions) json["actions"].push_back({{"action", entry.action}, {"summary", entry.summary}});
+  return dump(json, 2) + "\n";
+}
+
+std::string render_json(std::span<const Finding> findings) { return dump(report(findings), 2) + "\n"; }
+
+}  // namespace gpuward::node

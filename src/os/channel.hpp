@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "core/result.hpp"
+#include "os/clock.hpp"
+#include "os/fd.hpp"
+#include "os/process.hpp"
+
+namespace gpuward::os {
+
+// Whole messages of up to 16 MiB over a local stream socket. Not thread-safe.
+class Channel {
+ public:
+  explicit Channel(Fd socket) : socket_(std::move(socket)) {}
+  static Result<Channel> connect(const std::string& socket_path);
+
+  bool send(std::string_view message, Deadline deadline);
+  // Nothing if the deadline passes or the peer is gone; `closed` tells which. A part received so far is kept.
+  std::optional<std::string> receive(Deadline deadline);
+  bool closed() const { return closed_; }
+
+ private:
+  Fd socket_;
+  std::string received_;
+  bool closed_ = false;
+};
+
+// A child whose standard input is the other end of the channel.
+struct Helper {
+  Child child;
+  Channel channel;
+
+  static Result<Helper> start(const Command& command);
+};
+
+// A socket that only this user, and root, can talk to.
+class LocalListener {
+ public:
+  // Replaces a socket left by an earlier run; the caller makes sure that no other is running.
+  static Result<LocalListener> open(const std::string& socket_path);
+  std::optional<Channel> accept(Deadline deadline);
+
+ private:
+  explicit LocalListener(Fd socket) : socket_(std::move(socket)) {}
+  Fd socket_;
+};
+
+// Whether `fd` became readable, or reached its end, before the deadline.
+bool wait_readable(int fd, Deadline deadline);
+
+}  // namespace gpuward::os

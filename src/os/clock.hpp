@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <ctime>
+
+#include "core/time.hpp"
+
+namespace gpuward::os {
+
+inline double read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+inline double uptime() { return read_clock(CLOCK_MONOTONIC); }
+inline Moment now() { return {read_clock(CLOCK_REALTIME), uptime()}; }
+
+class Deadline {
+ public:
+  static Deadline in(double seconds) { return Deadline(uptime() + seconds); }
+
+  double remaining() const { return std::max(0.0, at_ - uptime()); }
+  bool passed() const { return uptime() >= at_; }
+  Deadline at_most(double seconds) const { return Deadline(std::min(at_, uptime() + seconds)); }
+  Deadline earlier_by(double seconds) const { return Deadline(at_ - seconds); }
+
+  int poll_timeout() const { return static_cast<int>(std::ceil(std::min(remaining(), kDay) * 1000)); }
+  std::chrono::steady_clock::time_point time_point() const {
+    return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(static_cast<int64_t>(at_ * 1e9)));
+  }
+
+ private:
+  explicit Deadline(double at) : at_(at) {}
+  double at_;
+};
+
+inline void sleep_until(Deadline deadline) {
+  while (!deadline.passed()) {
+    const double seconds = deadline.remaining();
+    const timespec time{static_cast<time_t>(seconds), static_cast<long>(std::fmod(seconds, 1) * 1e9)};
+    nanosleep(&time, nullptr);
+  }
+}
+
+inline void sleep_for(double seconds) { sleep_until(Deadline::in(seconds)); }
+
+}  // namespace gpuward::os

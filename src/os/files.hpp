@@ -1,0 +1,68 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+#include "os/clock.hpp"
+#include "os/fd.hpp"
+
+namespace gpuward::os {
+
+// The directory that stands for "/": everything gpuward reads or keeps on a node lies under it.
+class Root {
+ public:
+  Root() = default;
+  explicit Root(std::string_view directory);
+
+  // `path` is absolute.
+  std::string operator/(std::string_view path) const { return directory_ + std::string(path); }
+  bool is_real() const { return directory_.empty(); }
+
+ private:
+  std::string directory_;
+};
+
+// What errno says now.
+std::string last_error();
+std::string absolute(std::string_view path);
+std::string parent_of(std::string_view path);
+bool exists(const std::string& path);
+bool is_directory(const std::string& path);
+// The last component of a symbolic link's target.
+std::optional<std::string> link_name(const std::string& path);
+// Sorted, without "." and "..".
+Result<Strings> list_directory(const std::string& path);
+Strings list_subdirectories(const std::string& path);
+
+Result<std::string> read_file(const std::string& path, size_t limit = size_t{16} << 20);
+// A one-line sysfs attribute, trimmed, in a single read. The error is errno's text alone.
+Result<std::string> read_attribute(int directory, const char* name);
+Result<std::string> read_attribute(const std::string& path);
+Fd open_directory(const std::string& path);
+
+Result<> make_directories(const std::string& path, mode_t mode = 0755);
+Result<> write_all(int fd, std::string_view bytes);
+
+enum class Durability : uint8_t { Volatile, Synced };
+// Readers see the old content or the new, never a mix. Missing directories are made.
+Result<> replace_file(const std::string& path, std::string_view content, mode_t mode, Durability durability);
+// On disk when it returns. A line that a crash cut short is closed first, so that it cannot swallow this one.
+Result<> append_line(const std::string& path, std::string_view line, mode_t mode);
+
+// Excludes other processes and threads until the descriptor closes. Only the owner can open the file to hold it.
+Result<Fd> lock_file(const std::string& path, Deadline deadline);
+
+// Changes whenever the file is replaced; empty if there is no file.
+std::string file_version(const std::string& path);
+
+std::string short_hostname();
+// The directory above the bin/ or libexec/gpuward/ that holds this executable.
+std::string install_prefix();
+std::string helper_path(std::string_view name);
+
+}  // namespace gpuward::os

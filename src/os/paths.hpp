@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+// Where gpuward keeps things on a node, under its root. They are fixed because the hook reads no config.
+namespace gpuward::os::paths {
+
+constexpr std::string_view kConfig = "/etc/gpuward/gpuward.toml";
+
+constexpr std::string_view kState = "/var/lib/gpuward/state.json";
+constexpr std::string_view kActionLog = "/var/lib/gpuward/actions.jsonl";
+
+constexpr std::string_view kAgentSocket = "/run/gpuward/agent.sock";
+constexpr std::string_view kAgentLock = "/run/gpuward/agent.lock";
+constexpr std::string_view kActorLock = "/run/gpuward/actor.lock";
+constexpr std::string_view kStateLock = "/run/gpuward/state.lock";
+constexpr std::string_view kJobs = "/run/gpuward/jobs.json";
+constexpr std::string_view kJobsLock = "/run/gpuward/jobs.lock";
+constexpr std::string_view kTrends = "/run/gpuward/trends.json";
+constexpr std::string_view kStuckChildren = "/run/gpuward/stuck/";
+
+}  // namespace gpuward::os::paths

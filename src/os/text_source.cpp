@@ -1,0 +1,173 @@
+#include "os/text_source.hpp"
+
+#include <fcntl.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "os/files.hpp"
+
+namespace gpuward::os {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr size_t kBlock = 65536;
+
+enum class Encoding : uint8_t { Utf8, Utf16Little, Utf16Big };
+
+Encoding take_encoding(std::string_view& head) {
+  if (take(head, "\xef\xbb\xbf")) return Encoding::Utf8;
+  if (take(head, "\xff\xfe")) return Encoding::Utf16Little;
+  if (take(head, "\xfe\xff")) return Encoding::Utf16Big;
+  // With no mark, UTF-16 shows as ASCII with every other byte zero.
+  const auto sample = head.substr(0, 64);
+  size_t zeros[2] = {};
+  for (size_t i = 0; i < sample.size(); ++i) zeros[i % 2] += sample[i] == '\0';
+  if (zeros[0] == 0 && zeros[1] > sample.size() / 3) return Encoding::Utf16Little;
+  if (zeros[1] == 0 && zeros[0] > sample.size() / 3) return Encoding::Utf16Big;
+  return Encoding::Utf8;
+}
+
+void append_utf8(std::string& text, char32_t point) {
+  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  constexpr unsigned kLead[] = {0, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(kLead[tail] | (point >> (6 * tail)));
+  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
+}
+
+// Consumes whole characters from `raw`, and leaves the start of a split one for the next call.
+std::string decode_utf16(std::string& raw, Encoding encoding) {
+  const size_t high = encoding == Encoding::Utf16Little ? 1 : 0;
+  const auto unit = [&](size_t at) {
+    return static_cast<char32_t>(static_cast<uint8_t>(raw[at + high]) << 8 | static_cast<uint8_t>(raw[at + 1 - high]));
+  };
+  std::string text;
+  size_t at = 0;
+  for (; at + 2 <= raw.size(); at += 2) {
+    char32_t point = unit(at);
+    if (point >= 0xd800 && point < 0xdc00) {
+      if (at + 4 > raw.size()) break;
+      if ((unit(at + 2) & 0xfc00) == 0xdc00) point = 0x10000 + ((point & 0x3ff) << 10) + (unit(at += 2) & 0x3ff);
+    }
+    append_utf8(text, point);
+  }
+  raw.erase(0, at);
+  return text;
+}
+
+std::optional<std::string_view> why_not_text(std::string_view head) {
+  constexpr std::pair<std::string_view, std::string_view> kKnown[] = {
+      {"LPKSHHRH", "it is a binary journal; pipe in `journalctl -k --file FILE`"},
+      {"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe in `zstdcat FILE`"},
+      {"\xfd\x37zXZ\0"sv, "it is compressed with xz; pipe in `xzcat FILE`"},
+      {"BZh91AY&SY", "it is compressed with bzip2; pipe in `bzcat FILE`"},
+      {"PK\x03\x04", "it is a zip archive or an Office file; unpack it or save it as text"},
+      {"\177ELF", "it is a program, not text"}};
+  for (const auto& [magic, why] : kKnown) {
+    if (head.starts_with(magic)) return why;
+  }
+  if (head.size() > 262 && head.substr(257, 5) == "ustar") return "it is a tar archive; unpack it first";
+  // A crash leaves runs of zeros in a good log, so those alone do not make it binary.
+  const auto zeros = static_cast<size_t>(std::ranges::count(head, '\0'));
+  const auto controls = static_cast<size_t>(
+      std::ranges::count_if(head, [](char c) { return (c > 0 && c < '\t') || (c > '\r' && c < ' ' && c != '\x1b'); }));
+  const bool only_zeros = zeros == head.size() && zeros > 0;
+  if (only_zeros || controls * 50 > head.size() - zeros) return "it is binary, not text";
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct TextSource::State {
+  std::string name;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file{nullptr, gzclose};
+  Encoding encoding = Encoding::Utf8;
+  bool carriage_returns_end_lines = false;
+  std::string undecoded;
+  std::string ready;
+  size_t ready_taken = 0;
+
+  Result<size_t> read_raw(std::span<char> buffer) const {
+    const int count =
+        gzread(file.get(), buffer.data(), static_cast<unsigned>(std::min<size_t>(buffer.size(), 1 << 30)));
+    if (count > 0) return static_cast<size_t>(count);
+    int error = Z_OK;
+    gzerror(file.get(), &error);
+    if (error == Z_OK) return 0;
+    if (error == Z_ERRNO) return failure("cannot read {}: {}", name, last_error());
+    return failure("cannot read all of {}: the gzip stream is {}", name,
+                   error == Z_BUF_ERROR ? "cut short" : "damaged");
+  }
+
+  Result<size_t> read_block() {
+    const size_t kept = undecoded.size();
+    undecoded.resize(kept + kBlock);
+    auto count = read_raw({undecoded.data() + kept, kBlock});
+    undecoded.resize(kept + count.value_or(0));
+    return count;
+  }
+
+  void decode() {
+    ready = encoding == Encoding::Utf8 ? std::exchange(undecoded, {}) : decode_utf16(undecoded, encoding);
+    ready_taken = 0;
+  }
+
+  Result<size_t> read_decoded(std::span<char> buffer) {
+    while (ready_taken == ready.size()) {
+      if (encoding == Encoding::Utf8) return read_raw(buffer);
+      if (auto count = read_block(); count.value_or(0) == 0) return count;
+      decode();
+    }
+    const size_t count = ready.copy(buffer.data(), buffer.size(), ready_taken);
+    ready_taken += count;
+    return count;
+  }
+};
+
+TextSource::TextSource(std::unique_ptr<State> state) : state_(std::move(state)) {}
+TextSource::TextSource(TextSource&&) noexcept = default;
+TextSource::~TextSource() = default;
+
+const std::string& TextSource::name() const { return state_->name; }
+
+Result<TextSource> TextSource::open(const std::string& path) {
+  auto state = std::make_unique<State>();
+  state->name = path == "-" ? "standard input" : path;
+  const int fd = path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (fd >= 0) state->file.reset(gzdopen(fd, "rb"));
+  if (!state->file) return failure("cannot read {}: {}", state->name, last_error());
+  gzbuffer(state->file.get(), kBlock / 2);  // Reads of twice this size and more skip zlib's own buffer.
+  if (const auto count = state->read_block(); !count) return failure(count);
+
+  std::string_view head = state->undecoded;
+  state->encoding = take_encoding(head);
+  state->undecoded.erase(0, state->undecoded.size() - head.size());
+  state->decode();
+  if (const auto why = why_not_text(state->ready)) return failure("cannot read {}: {}", state->name, *why);
+  state->carriage_returns_end_lines = contains(state->ready, "\r") && !contains(state->ready, "\n");
+  return TextSource(std::move(state));
+}
+
+Result<size_t> TextSource::read(std::span<char> buffer) {
+  auto count = state_->read_decoded(buffer);
+  if (count && state_->carriage_returns_end_lines) std::ranges::replace(buffer.first(*count), '\r', '\n');
+  return count;
+}
+
+Result<std::string> read_text(const std::string& path, size_t limit) {
+  auto source = TextSource::open(path);
+  if (!source) return failure(source);
+  std::string text;
+  char buffer[16384];
+  while (text.size() <= limit) {
+    const auto count = source->read(buffer);
+    if (!count) return failure(count);
+    if (*count == 0) return text;
+    text.append(buffer, *count);
+  }
+  return failure("cannot read {}: it is larger than {} KiB", source->name(), limit >> 10);
+}
+
+}  // namespace gpuward::os

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/assessment.hpp"
+#include "core/metrics.hpp"
+#include "remediation/state.hpp"
+
+// How events are remembered and forgotten. Pure: each function only changes the state it is given.
+namespace gpuward::remediation {
+
+// Faults of an earlier boot are history, not state.
+void enter_boot(NodeState& state, const std::string& boot_id);
+
+void remember_event(NodeState& state, Finding event, double now);
+void expire_warnings(NodeState& state, double now, double lifetime);
+
+// Closes the faults that a reset repairs, once this reading of their GPU proves one. A quiet log proves nothing.
+void watch_for_reset(NodeState& state, const GpuId& gpu, const GpuValues& values, double read_at);
+
+// Keeps the identity of each GPU by its address, since a lost one cannot tell it.
+void remember_gpu(NodeState& state, const GpuId& gpu);
+
+bool is_marked(const NodeState& state, std::string_view kind, const Finding& finding);
+void mark(NodeState& state, std::string_view kind, const Finding& finding);
+// Drops the marks of findings that are gone, and shows a person's acknowledgements on the rest.
+void apply_marks(NodeState& state, Assessment& assessment);
+
+}  // namespace gpuward::remediation

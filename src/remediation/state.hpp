@@ -1,0 +1,82 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/finding.hpp"
+#include "os/shared_file.hpp"
+
+namespace gpuward::remediation {
+
+// An event that still counts against the node, with what is needed to recognise a reset of its GPU.
+struct Fault {
+  Finding finding;
+  double seen = 0;               // The uptime at which it was last read.
+  std::optional<double> energy;  // The GPU's energy counter soon after; a reset sends it back.
+  Strings symptoms;              // Metrics that were raised after it, and that only a reset clears.
+  double watched = 0;            // The uptime of the reading that last added to those two.
+
+  bool operator==(const Fault&) const = default;
+};
+
+struct Cause {
+  Finding finding;
+  bool rebooted = false;  // Since it was found.
+
+  bool operator==(const Cause&) const = default;
+};
+
+// Written before Slurm is asked, so that a crash at any point leaves a drain that is known to be ours.
+struct Drain {
+  std::string reason;
+  std::vector<Cause> causes;
+  bool confirmed = false;    // Slurm has it and, if it is judged, the breaker has let it stand.
+  bool hook_failed = false;  // So Slurm's own "Prolog error" or "Epilog error" is ours.
+  bool held = false;         // A repeat offender, which only a person resumes.
+
+  bool operator==(const Drain&) const = default;
+};
+
+struct PastDrain {
+  double time = 0;
+  std::string finding_id;
+  std::string gpu;  // Serial number or UUID, if a GPU was the cause.
+
+  bool operator==(const PastDrain&) const = default;
+};
+
+// Something that has been done about a finding and is not to be done twice. It lasts while the finding is critical.
+struct Mark {
+  std::string kind;
+  std::string finding_id;
+  std::string check;
+  int64_t recurrences = 0;
+
+  bool operator==(const Mark&) const = default;
+};
+
+constexpr std::string_view kAcknowledged = "acknowledged";
+
+// All that a node remembers across restarts and reboots.
+struct NodeState {
+  std::string boot_id;
+  uint64_t next_record = 0;  // Kernel records before this one have been turned into faults.
+  std::string slurm_name;    // As slurmd last gave it to a hook.
+  std::vector<GpuId> gpus;
+  std::vector<Fault> faults;
+  std::optional<Drain> drain;
+  std::vector<Mark> marks;
+  std::vector<PastDrain> history;
+  double breaker_retry_at = 0;  // An uptime.
+
+  bool operator==(const NodeState&) const = default;
+};
+
+std::string encode_state(const NodeState& state);
+Result<NodeState> decode_state(const std::string& text);
+
+using StateFile = os::SharedFile<NodeState>;
+StateFile::Options state_file_options(const os::Root& root, bool writable);
+
+}  // namespace gpuward::remediation

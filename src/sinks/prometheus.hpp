@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/sample.hpp"
+
+namespace gpuward::sinks {
+
+constexpr std::string_view kPrometheusContentType = "text/plain; version=0.0.4; charset=utf-8";
+
+// The text exposition format. Label values may hold any bytes.
+std::string to_prometheus(const SampleSet& set);
+
+}  // namespace gpuward::sinks

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "slurm/conf.hpp"
+#include "slurm/jobs.hpp"
+
+namespace gpuward::slurm {
+
+// What Slurm hands out: a whole GPU, or one MIG instance of it.
+struct Device {
+  GpuId gpu;
+  std::string mig_uuid{};
+  std::optional<int> gpu_instance{};
+  int compute_instance = 0;
+
+  const std::string& uuid() const { return gpu_instance ? mig_uuid : gpu.uuid; }
+};
+
+struct Holding {
+  Device device;
+  Job job;
+};
+
+// Which job holds, or last held, which device. `devices` are in PCI order, with MIG instances in place of their GPU.
+std::vector<Holding> attribute(const Jobs& jobs, std::span<const Device> devices, const GresOrder& order);
+
+}  // namespace gpuward::slurm

@@ -1,0 +1,56 @@
+#include "slurm/cgroup.hpp"
+
+#include <set>
+
+namespace gpuward::slurm {
+namespace {
+
+std::optional<std::string> key_of_directory(std::string_view name) {
+  if (is_sluid(name) || (take(name, "job_") && to_number<uint32_t>(name))) return std::string(name);
+  return std::nullopt;
+}
+
+bool is_v1_top(std::string_view name) { return name == "slurm" || name.starts_with("slurm_"); }
+bool is_v2_top(std::string_view name) { return name == "slurmstepd.scope" || name.ends_with("_slurmstepd.scope"); }
+
+}  // namespace
+
+bool is_sluid(std::string_view text) {
+  return text.size() == 14 && text[0] == 's' &&
+         text.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ", 1) == text.npos;
+}
+
+std::optional<std::string> job_key_of(std::string_view proc_cgroup) {
+  for (const auto line : lines(proc_cgroup)) {
+    const auto levels = split(after(line, ":/").value_or(""), '/');
+    // Slurm may itself run in a container, under any number of levels; under a user's own slice it is not Slurm.
+    for (size_t i = 0; i + 1 < levels.size() && levels[i] != "user.slice"; ++i) {
+      if (is_v2_top(levels[i])) return key_of_directory(levels[i + 1]);
+      if (is_v1_top(levels[i]) && i + 2 < levels.size() && levels[i + 1].starts_with("uid_")) {
+        return key_of_directory(levels[i + 2]);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Strings list_job_keys(const os::Root& root) {
+  std::set<std::string> keys;
+  const auto add_jobs_in = [&](const std::string& directory) {
+    for (const auto& name : os::list_subdirectories(directory)) {
+      if (auto key = key_of_directory(name)) keys.insert(std::move(*key));
+    }
+  };
+  for (const auto hierarchy : {"system.slice", "freezer", "devices", "cpuset"}) {
+    const std::string base = root / fmt::format("/sys/fs/cgroup/{}/", hierarchy);
+    for (const auto& top : os::list_subdirectories(base)) {
+      if (is_v2_top(top)) add_jobs_in(base + top);
+      for (const auto& user : is_v1_top(top) ? os::list_subdirectories(base + top) : Strings{}) {
+        if (user.starts_with("uid_")) add_jobs_in(fmt::format("{}{}/{}", base, top, user));
+      }
+    }
+  }
+  return {keys.begin(), keys.end()};
+}
+
+}  // namespace gpuward::slurm

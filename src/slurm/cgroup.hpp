@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "os/files.hpp"
+
+// A job's cgroup is named by its key: the job id or, from Slurm 26.05, a SLUID.
+namespace gpuward::slurm {
+
+bool is_sluid(std::string_view text);
+
+// The key in the text of /proc/PID/cgroup, version 1 or 2. Only the level that Slurm itself creates counts, so a
+// user who can make cgroups cannot pose as another job.
+std::optional<std::string> job_key_of(std::string_view proc_cgroup);
+
+// The keys of all the jobs that have a cgroup on this node.
+Strings list_job_keys(const os::Root& root);
+
+}  // namespace gpuward::slurm

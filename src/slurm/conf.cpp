@@ -1,0 +1,147 @@
+#include "slurm/conf.hpp"
+
+#include "os/process.hpp"
+#include "slurm/hostlist.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+constexpr int kIncludeDepth = 8;
+
+std::string field(const ConfLine& line, std::string_view key) {
+  const auto found = line.find(key);
+  return found == line.end() ? "" : found->second;
+}
+
+ConfLine parse_line(std::string_view text) {
+  ConfLine line;
+  if (auto rest = text; lower(take_word(rest)) == "include") return {{"include", std::string(trim(rest))}};
+  for (size_t equals = text.find('='); equals != text.npos; equals = text.find('=')) {
+    const std::string key = lower(trim(text.substr(0, equals)));
+    text.remove_prefix(equals + 1);
+    take_spaces(text);
+    if (take(text, "\"")) {
+      line[key] = text.substr(0, text.find('"'));
+      text.remove_prefix(std::min(line[key].size() + 1, text.size()));
+    } else {
+      line[key] = take_word(text);
+    }
+  }
+  return line;
+}
+
+Result<> read_into(const os::Root& root, const std::string& path, int depth, std::vector<ConfLine>& into) {
+  const auto text = os::read_file(path);
+  if (!text) return failure(text);
+  for (auto& line : parse_conf(*text)) {
+    const std::string included = field(line, "include");
+    if (included.empty()) into.push_back(std::move(line));
+    if (included.empty() || depth == kIncludeDepth) continue;
+    // A file that cannot be read only hides its own lines, and slurmd would not be running without it.
+    (void)read_into(root, included.starts_with('/') ? root / included : os::parent_of(path) + "/" + included, depth + 1,
+                    into);
+  }
+  return {};
+}
+
+bool applies_to(const ConfLine& line, std::string_view node) {
+  return !line.contains("nodename") || has(expand_hostlist(field(line, "nodename")).value_or(Strings{}), node);
+}
+
+bool lists(const std::string& list, std::string_view lower_case_item) {
+  return contains("," + lower(list) + ",", fmt::format(",{},", lower_case_item));
+}
+
+std::string appended(const std::string& list, std::string_view item) {
+  return fmt::format("{}{}{}", list, list.empty() ? "" : ",", item);
+}
+
+}  // namespace
+
+std::string Conf::value(std::string_view lower_case_key) const {
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    if (line->contains(lower_case_key)) return field(*line, lower_case_key);
+  }
+  return "";
+}
+
+std::vector<ConfLine> parse_conf(std::string_view text) {
+  take(text, "\xef\xbb\xbf");
+  std::vector<ConfLine> parsed;
+  std::string joined;
+  for (const auto physical : split(text, '\n')) {
+    joined += trim(physical.substr(0, physical.find('#')));
+    if (joined.ends_with('\\')) {
+      joined.pop_back();
+    } else if (auto line = parse_line(std::exchange(joined, "")); !line.empty()) {
+      parsed.push_back(std::move(line));
+    }
+  }
+  return parsed;
+}
+
+Result<Conf> read_conf(const os::Root& root, const Settings& settings, std::string_view file) {
+  std::string main = settings.conf.empty() && root.is_real() ? os::environment_variable("SLURM_CONF") : settings.conf;
+  // /run/slurm/conf is where a configless slurmd keeps its copy.
+  for (const auto directory :
+       {"/etc/slurm", "/run/slurm/conf", "/etc/slurm-llnl", "/usr/local/etc", "/opt/slurm/etc"}) {
+    const std::string candidate = root / fmt::format("{}/slurm.conf", directory);
+    if (main.empty() && os::exists(candidate)) main = candidate;
+  }
+  if (main.empty()) return failure("there is no slurm.conf in the usual places; name it with slurm.conf in the config");
+  Conf conf{file == "slurm.conf" ? main : fmt::format("{}/{}", os::parent_of(main), file)};
+  return read_into(root, conf.path, 0, conf.lines).map([&] { return conf; });
+}
+
+GresOrder gres_order(const std::vector<ConfLine>& gres_conf, std::string_view node) {
+  std::string detection;
+  std::string own_detection;
+  std::vector<int> minors;
+  for (const auto& line : gres_conf) {
+    if (!applies_to(line, node)) continue;
+    if (line.contains("autodetect"))
+      (line.contains("nodename") ? own_detection : detection) = lower(field(line, "autodetect"));
+    if (field(line, "name") != "gpu") continue;
+    if (line.contains("multiplefiles")) return std::nullopt;  // MIG instances, which are listed in NVML's order.
+    for (const auto& file : expand_hostlist(field(line, "file")).value_or(Strings{})) {
+      minors.push_back(to_number<int>(after_last(file, "nvidia").value_or("")).value_or(-1));
+    }
+  }
+  if (!own_detection.empty()) detection = own_detection;
+  // With detection on, slurmd sorts the devices into NVML's order, whatever the File lines say.
+  return (detection.empty() || detection == "off") && !minors.empty() ? GresOrder(minors) : std::nullopt;
+}
+
+std::vector<Advice> advise(const Conf& slurm_conf, const std::string& hook_directory) {
+  std::vector<Advice> advice;
+  const auto hook = [&](std::string_view key, std::string_view event, std::string why) {
+    const std::string current = slurm_conf.value(lower(key));
+    const std::string ours = fmt::format("{}/gpuward-{}", hook_directory, event);
+    const bool is_set = current.ends_with(fmt::format("/gpuward-{}", event));
+    if (!is_set && !current.empty())
+      why = fmt::format("now {}; keep it if it calls ours and passes on the exit status", current);
+    advice.push_back({fmt::format("{}={}", key, is_set ? current : ours), is_set, std::move(why)});
+  };
+  hook("Prolog", "prolog", "diverts a job from a bad node");
+  hook("Epilog", "epilog", "checks what a job leaves behind");
+  hook("HealthCheckProgram", "periodic", "checks idle nodes and resumes repaired ones");
+
+  const std::string interval = slurm_conf.value("healthcheckinterval");
+  const bool has_interval = to_number<int>(interval) > 0;
+  advice.push_back(
+      {"HealthCheckInterval=" + (has_interval ? interval : "300"), has_interval, "at 0 the program never runs"});
+
+  const std::string flags = slurm_conf.value("prologflags");
+  const bool at_allocation =
+      lists(flags, "alloc") || lists(flags, "contain") || lists(flags, "x11") || lists(flags, "runinjob");
+  advice.push_back({"PrologFlags=" + (at_allocation ? flags : appended(flags, "Alloc")), at_allocation,
+                    "checks every node before the job starts, not at its first srun"});
+
+  const std::string parameters = slurm_conf.value("schedulerparameters");
+  const bool requeues = lists(parameters, "nohold_on_prolog_fail");
+  advice.push_back({"SchedulerParameters=" + (requeues ? parameters : appended(parameters, "nohold_on_prolog_fail")),
+                    requeues, "without it a diverted job is held until a person releases it"});
+  return advice;
+}
+
+}  // namespace gpuward::slurm

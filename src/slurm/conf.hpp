@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "os/files.hpp"
+#include "slurm/settings.hpp"
+
+namespace gpuward::slurm {
+
+// One line of slurm.conf or gres.conf. Keys are in lower case.
+using ConfLine = std::map<std::string, std::string, std::less<>>;
+
+struct Conf {
+  std::string path;
+  std::vector<ConfLine> lines;
+
+  // The last value given, or nothing.
+  std::string value(std::string_view lower_case_key) const;
+};
+
+std::vector<ConfLine> parse_conf(std::string_view text);
+// Reads "slurm.conf" or "gres.conf" from where Slurm keeps it, following Include lines.
+Result<Conf> read_conf(const os::Root& root, const Settings& settings, std::string_view file);
+
+// The minor number behind each of this node's GRES indices, or nothing where Slurm numbers GPUs in PCI order.
+using GresOrder = std::optional<std::vector<int>>;
+GresOrder gres_order(const std::vector<ConfLine>& gres_conf, std::string_view node);
+
+// The slurm.conf lines that gpuward needs, merged with what the site has.
+struct Advice {
+  std::string line;
+  bool is_set = false;
+  std::string why;
+};
+std::vector<Advice> advise(const Conf& slurm_conf, const std::string& hook_directory);
+
+}  // namespace gpuward::slurm

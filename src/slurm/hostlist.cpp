@@ -1,0 +1,80 @@
+#include "slurm/hostlist.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+constexpr size_t kNameLimit = 262144;
+constexpr size_t kLongestName = 1024;
+constexpr size_t kIndexLimit = 4096;
+
+std::optional<Strings> expand_ranges(std::string_view ranges, size_t limit) {
+  Strings numbers;
+  for (const auto range : split(ranges, ',')) {
+    const auto ends = split(range, '-');
+    const auto first = to_number<uint32_t>(ends.front());
+    const auto last = to_number<uint32_t>(ends.back());
+    if (ends.size() > 2 || !first || !last || *last < *first || *last - *first >= limit - numbers.size())
+      return std::nullopt;
+    for (uint64_t n = *first; n <= *last; ++n) numbers.push_back(fmt::format("{:0{}}", n, trim(ends.front()).size()));
+  }
+  return numbers;
+}
+
+std::optional<Strings> expand_pattern(std::string_view pattern, size_t limit) {
+  if (pattern.size() > kLongestName && !contains(pattern, "[")) return std::nullopt;
+  Strings names{""};
+  while (!pattern.empty()) {
+    const size_t open = std::min(pattern.find('['), pattern.size());
+    const size_t close = pattern.find(']');
+    if ((open < pattern.size()) != (close != pattern.npos) || close < open) return std::nullopt;
+    const auto numbers = close == pattern.npos
+                             ? Strings{""}
+                             : expand_ranges(pattern.substr(open + 1, close - open - 1), limit / names.size());
+    if (!numbers || names[0].size() + open > kLongestName) return std::nullopt;
+    Strings longer;
+    for (const auto& name : names) {
+      for (const auto& number : *numbers)
+        longer.push_back(fmt::format("{}{}{}", name, pattern.substr(0, open), number));
+    }
+    names = std::move(longer);
+    pattern.remove_prefix(close == pattern.npos ? pattern.size() : close + 1);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<std::string_view> split_list(std::string_view text) {
+  std::vector<std::string_view> items;
+  size_t start = 0;
+  int depth = 0;
+  for (size_t i = 0; i <= text.size(); ++i) {
+    if (i == text.size() || (text[i] == ',' && depth == 0)) {
+      if (i > start) items.push_back(text.substr(start, i - start));
+      start = i + 1;
+    } else {
+      depth += (text[i] == '[' || text[i] == '(') - (text[i] == ']' || text[i] == ')');
+    }
+  }
+  return items;
+}
+
+Result<Strings> expand_hostlist(std::string_view list) {
+  Strings hosts;
+  for (const auto pattern : split_list(list)) {
+    const auto names = hosts.size() < kNameLimit ? expand_pattern(pattern, kNameLimit - hosts.size()) : std::nullopt;
+    if (!names) return failure("\"{}\" is not a list of at most {} hosts", printable(list, 80), kNameLimit);
+    hosts.insert(hosts.end(), names->begin(), names->end());
+  }
+  return hosts;
+}
+
+std::optional<std::vector<int>> expand_indices(std::string_view list) {
+  const auto numbers = expand_ranges(list, kIndexLimit);
+  if (!numbers) return std::nullopt;
+  std::vector<int> indices;
+  for (const auto& number : *numbers) indices.push_back(to_number<int>(number).value_or(-1));
+  return indices;
+}
+
+}  // namespace gpuward::slurm

@@ -1,0 +1,115 @@
+#include "tests/rig/cluster.hpp"
+
+#include <sys/stat.h>
+
+namespace gpuward {
+namespace {
+
+std::string host_of(int node) { return fmt::format("gpu{}", node); }
+std::string rig_script() { return source("tests/rig/slurm-rig"); }
+
+}  // namespace
+
+void Cluster::SetUp() {
+  REQUIRE(geteuid() == 0, "root, to start a Slurm cluster in namespaces");
+  REQUIRE(os::find_program("slurmctld") && os::find_program("slurmdbd") && os::find_program("mariadbd"),
+          "Slurm and MariaDB");
+  REQUIRE(run({"unshare", "--net", "--mount", "--pid", "--fork", "true"}).code == 0, "the right to create namespaces");
+}
+
+void Cluster::TearDown() {
+  if (HasFailure()) {
+    for (const auto& agent : agents_) std::cout << agent.log();
+    std::cout << run({"sh", "-c", "tail -n 15 \"$0\"/log/slurm*.log", rig_directory()}).out;
+  }
+  agents_.clear();
+  if (!machines_.empty()) run({rig_script(), "down", rig_directory()});
+}
+
+void Cluster::start(int nodes, Strings rig_environment) {
+  chmod(scratch().c_str(), 0755);
+  for (const auto program : {"sinfo", "scontrol", "squeue"}) {
+    write_script(fmt::format("{}/bin/{}", scratch(), program),
+                 fmt::format("echo {0} \"$@\" >>{1}/calls\nexec /usr/bin/{0} \"$@\"", program, scratch()));
+  }
+  for (int node = 1; node <= nodes; ++node) {
+    machines_.emplace_back();
+    configure(node, "");
+    must(os::make_directories(scratch() + "/roots"));
+    ASSERT_EQ(symlink(machine(node).path().c_str(), (scratch() + "/roots/" + host_of(node)).c_str()), 0);
+    // The jobs' cgroups are the real ones, as the node sees them.
+    must(os::make_directories(machine(node).path() + "/sys/fs"));
+    ASSERT_EQ(symlink("/sys/fs/cgroup", (machine(node).path() + "/sys/fs/cgroup").c_str()), 0);
+  }
+  const Ran up = run({rig_script(), "up", rig_directory(), std::to_string(nodes)}, rig_environment, 200);
+  if (up.code != 0) throw std::runtime_error(up.err);
+  install_hook("prolog", "prolog");
+  install_hook("epilog", "epilog");
+}
+
+void Cluster::configure(int node, const std::string& toml) {
+  machine(node).configure(
+      fmt::format("remediation.mode = 'enforce'\nslurm.bin_dir = '{}/bin'\nslurm.conf = '{}/etc/slurm.conf'\n{}{}\n",
+                  scratch(), rig_directory(), contains(toml, "gpu.count") ? "" : "gpu.count = 8\n", toml));
+}
+
+void Cluster::install_hook(const std::string& slurm_name, const std::string& event) {
+  write_script(rig_directory() + "/hooks/" + slurm_name, fmt::format("exec '{}' --root {}/roots/\"$SLURMD_NODENAME\"",
+                                                                     sim::product_path("gpuward-" + event), scratch()));
+}
+
+const sim::RunningAgent& Cluster::start_agent(int node) {
+  return agents_.emplace_back(machine(node).path(), launcher(host_of(node)));
+}
+
+Strings Cluster::launcher(const std::string& host) const { return {rig_script(), "exec", rig_directory(), host}; }
+
+Ran Cluster::on(const std::string& host, const Strings& command) const {
+  Strings argv{"env", "--chdir=/tmp"};
+  for (const auto& part : {launcher(host), command}) argv.insert(argv.end(), part.begin(), part.end());
+  return run(argv);
+}
+
+Ran Cluster::rig(const std::string& action, const std::string& service) const {
+  return run({rig_script(), action, rig_directory(), service});
+}
+
+Ran Cluster::hook(int node, const std::string& event, const Strings& environment) {
+  Strings command{"env", "-i", "SLURMD_NODENAME=" + host_of(node)};
+  command.insert(command.end(), environment.begin(), environment.end());
+  command.insert(command.end(), {sim::product_path("gpuward-" + event), "--root", machine(node).path()});
+  return on(host_of(node), command);
+}
+
+std::string Cluster::submit(Strings options, const std::string& script) {
+  options.insert(options.begin(),
+                 {"runuser", "-u", "alice", "--", "sbatch", "--parsable", "--output=/dev/null", "--wrap", script});
+  const Ran ran = on("ctl", options);
+  if (ran.code != 0) throw std::runtime_error(ran.err);
+  return std::string(trim(ran.out));
+}
+
+std::string Cluster::job_state(const std::string& job) const {
+  return std::string(trim(on("ctl", {"squeue", "-h", "--states=all", "-j", job, "-o", "%T %N"}).out));
+}
+
+std::string Cluster::reason(int node) const {
+  return std::string(first_line(on("ctl", {"sinfo", "-h", "-p", "train", "-n", host_of(node), "-o", "%E"}).out));
+}
+
+int Cluster::drained_nodes() const {
+  const std::string states = on("ctl", {"sinfo", "-h", "-N", "-p", "train", "-o", "%T"}).out;
+  return static_cast<int>(
+      std::ranges::count_if(lines(states), [](std::string_view state) { return state.starts_with("drain"); }));
+}
+
+void Cluster::update(int node, const Strings& settings) const {
+  Strings command{"scontrol", "update", "nodename=" + host_of(node)};
+  command.insert(command.end(), settings.begin(), settings.end());
+  const Ran ran = on("ctl", command);
+  if (ran.code != 0) throw std::runtime_error(ran.err);
+}
+
+std::string Cluster::slurm_calls() const { return os::read_file(scratch() + "/calls").value_or(""); }
+
+}  // namespace gpuward

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+
+#include "tests/support/simulated.hpp"
+
+namespace gpuward {
+
+// A real Slurm whose nodes gpu1, gpu2... each have simulated hardware and our prolog and epilog, enforcing.
+class Cluster : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  void start(int nodes, Strings rig_environment = {});
+  void configure(int node, const std::string& toml);
+  void install_hook(const std::string& slurm_name, const std::string& event);
+  Simulated& machine(int node) { return machines_.at(static_cast<size_t>(node - 1)); }
+  const sim::RunningAgent& start_agent(int node);
+  void stop_agents() { agents_.clear(); }
+
+  Strings launcher(const std::string& host) const;
+  Ran on(const std::string& host, const Strings& command) const;
+  Ran rig(const std::string& action, const std::string& service) const;
+  // A hook run by hand on the node, with no more environment than slurmd gives.
+  Ran hook(int node, const std::string& event, const Strings& environment = {});
+
+  // Submits as alice, and gives the job's id.
+  std::string submit(Strings options, const std::string& script);
+  // "RUNNING gpu2"
+  std::string job_state(const std::string& job) const;
+  // The reason, or "none".
+  std::string reason(int node) const;
+  int drained_nodes() const;
+  void update(int node, const Strings& settings) const;
+  // The Slurm commands that gpuward has run, a line each.
+  std::string slurm_calls() const;
+  const std::string& scratch() const { return scratch_.path(); }
+  std::string rig_directory() const { return scratch() + "/rig"; }
+
+ private:
+  sim::TemporaryDirectory scratch_{"/tmp"};
+  std::deque<Simulated> machines_;
+  std::deque<sim::RunningAgent> agents_;
+};
+
+#define EXPECT_REASON(node, expected) \
+  EXPECT_TRUE(eventually([&] { return reason(node) == (expected); })) << reason(node)
+#define ASSERT_JOB(job, expected) \
+  ASSERT_TRUE(eventually([&] { return job_state(job) == (expected); }, 90)) << job_state(job)
+
+}  // namespace gpuward

@@ -1,0 +1,64 @@
+#include "tests/rig/cluster.hpp"
+
+namespace gpuward {
+namespace {
+
+// dpkg really installs it, but into overlays that only the node sees.
+constexpr const char* kInstall = R"script(
+  cd "$1"
+  mkdir layers && mount -t tmpfs tmpfs layers
+  for directory in usr var etc; do
+    mkdir "layers/$directory" "layers/$directory.work"
+    mount -t overlay overlay -o "lowerdir=/$directory,upperdir=$1/layers/$directory,workdir=$1/layers/$directory.work" "/$directory"
+  done
+  mount --bind rig/etc /etc/slurm
+  for file in hosts passwd group; do mount --bind "rig/etc/$file" "/etc/$file"; done
+  dpkg -i package/*.deb
+)script";
+
+TEST_F(Cluster, ThePackageInstallsAndGuardsANode) {
+  REQUIRE(os::find_program("dpkg-shlibdeps") && contains(read("/proc/filesystems"), "overlay"),
+          "dpkg-dev and overlayfs");
+  start(1);
+  const Ran packed =
+      run({"cpack", "--config", os::install_prefix() + "/CPackConfig.cmake", "-B", scratch() + "/package"}, {}, 200);
+  ASSERT_EQ(packed.code, 0) << packed.out << packed.err;
+  const Ran installed = on("gpu1", {"sh", "-ec", kInstall, "sh", scratch()});
+  ASSERT_EQ(installed.code, 0) << installed.out << installed.err;
+  EXPECT_EQ(on("gpu1", {"test", "-f", "/lib/systemd/system/gpuward-agent.service"}).code, 0);
+
+  // No --root and no arguments from here on. Only NVML is simulated, with the package's own library.
+  const std::string gpus = scratch() + "/gpus";
+  const std::string simulator = "/usr/libexec/gpuward/gpuward-sim";
+  ASSERT_EQ(on("gpu1", {simulator, "create", gpus}).code, 0);
+  const Ran init = on("gpu1", {"env", "LD_LIBRARY_PATH=" + gpus + "/usr/lib", "/usr/bin/gpuward", "init", "--force"});
+  EXPECT_THAT(init.out, HasSubstr("count = 8")) << init.err;
+  EXPECT_THAT(init.out, HasSubstr("Prolog=/usr/bin/gpuward-prolog"));
+  on("gpu1", {"sed", "-i", "-e", "s/\"observe\"/\"enforce\"/", "-e",
+              "/^count/a nvml_library = \"" + gpus + "/usr/lib/libnvidia-ml.so.1\"", "-e",
+              "$a [profile]\\nprolog.skip = ['kernel', 'storage']\\nepilog.skip = ['kernel', "
+              "'storage']\\nperiodic.skip = ['kernel', 'storage']",
+              "/etc/gpuward/gpuward.toml"});
+  for (const std::string event : {"prolog", "epilog"})
+    run({"ln", "-sf", "/usr/bin/gpuward-" + event, rig_directory() + "/hooks/" + event});
+  ASSERT_JOB(submit({"--gres=gpu:1"}, "true"), "COMPLETED gpu1");
+
+  on("gpu1", {simulator, "inject", gpus, "xid", "gpu=3", "code=48"});
+  const std::string job = submit({"--gres=gpu:1"}, "sleep 300");
+  EXPECT_REASON(1, "gpuward: gpu.ecc_uncorrected GPU 3");
+  ASSERT_JOB(job, "PENDING");
+
+  Strings agent = launcher("gpu1");
+  agent.insert(agent.end(), {"/usr/bin/gpuward", "agent"});
+  const auto running = must(os::Child::start({agent}, {}));
+  on("gpu1", {simulator, "inject", gpus, "reset-gpu", "gpu=3"});
+  EXPECT_REASON(1, "none");
+  ASSERT_JOB(job, "RUNNING gpu1");
+  const Strings scrape{"bash", "-c",
+                       "exec 3<>/dev/tcp/127.0.0.1/10400; printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"};
+  EXPECT_TRUE(eventually(
+      [&] { return series(on("gpu1", scrape).out, "gpuward_gpu_allocation", {"job_id=\"" + job + "\""}) == 1; }));
+}
+
+}  // namespace
+}  // namespace gpuward

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <ostream>
+
+#include "core/finding.hpp"
+#include "os/process.hpp"
+#include "sim/node.hpp"
+#include "sim/running_agent.hpp"
+
+// Skips with the reason on a plain clone. In CI, where everything is to be had, it fails.
+#define REQUIRE(condition, reason)                                                         \
+  if (!(condition)) {                                                                      \
+    if (::gpuward::os::environment_variable("CI") == "true") FAIL() << "needs " << reason; \
+    GTEST_SKIP() << "needs " << reason;                                                    \
+  }
+
+#define REQUIRE_DATA() \
+  REQUIRE(::gpuward::os::is_directory(::gpuward::shared_data("")), "the recorded data in ../shared/data")
+
+namespace gpuward {
+
+using sim::must;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::UnorderedElementsAre;
+
+std::string source(std::string_view path);
+std::string shared_data(std::string_view path);
+std::string read(const std::string& path);
+void write(const std::string& path, std::string_view content);
+void write_script(const std::string& path, std::string_view body);
+
+struct Ran {
+  int code;  // -1 if it had to be killed.
+  std::string out;
+  std::string err;
+  double seconds;
+
+  // Of output in JSON.
+  Findings findings() const;
+};
+
+Ran run(Strings argv, Strings environment = {}, double timeout = 120);
+Ran gpuward(Strings arguments, Strings environment = {});
+
+// "critical gpu.xid GPU 3" for each.
+Strings brief(const Findings& findings);
+
+// Polls. The limit is only there to end a failing test.
+bool eventually(const std::function<bool()>& condition, double limit = 60);
+
+// The value of the one series of this name that has all these `label="value"` texts.
+std::optional<double> series(const std::string& scrape, const std::string& name, const Strings& labels = {});
+
+inline void PrintTo(Verdict verdict, std::ostream* out) { *out << name(verdict); }
+inline void PrintTo(Action action, std::ostream* out) { *out << name(action); }
+
+}  // namespace gpuward

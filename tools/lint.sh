@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# lint.sh CACHE_DIR [--fix]: clang-format and clang-tidy on all C++, and ShellCheck on all shell.
+set -euo pipefail
+cache=$1
+
+sources() { git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do [[ ! -f $file ]] || echo "$file"; done; }
+
+# A file that passed is not checked again until its preprocessed text, the checks or clang-tidy change.
+tidy() {
+  local file=$1 command key output
+  command=$(jq -r --arg file "$PWD/$file" 'first(.[] | select(.file == $file) | .command)' build/compile_commands.json)
+  [[ -n $command ]] || { echo "$file is in no build target" >&2; return 1; }
+  key=$({ clang-tidy-19 --version | head -n 1; cat .clang-tidy; eval "${command% -o *} -E -P -C $(printf %q "$file")"; } |
+    sed "s|$PWD||g" | sha256sum | cut -c 1-40)
+  [[ ! -e $cache/$key ]] || return 0
+  output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-unknown-warning-option "$file" 2>&1) || { echo "$output" >&2; return 1; }
+  touch "$cache/$key"
+}
+
+mapfile -t cpp < <(sources '*.cpp' '*.hpp')
+if [[ ${2:-} == --fix ]]; then exec clang-format-19 -i "${cpp[@]}"; fi
+clang-format-19 --dry-run --Werror "${cpp[@]}"
+
+mapfile -t shell < <(sources | xargs grep -lIE -m 1 '^(#!.*\b(ba)?sh|# shellcheck shell=.*)$' | grep -v '\.[ch]pp$')
+shellcheck --external-sources "${shell[@]}"
+
+mkdir -p "$cache"
+export cache
+export -f tidy
+# shellcheck disable=SC2016
+sources '*.cpp' | xargs -P "$(nproc)" -n 1 bash -o pipefail -c 'tidy "$1"' tidy
+echo "lint: ${#cpp[@]} C++ files and ${#shell[@]} shell scripts are clean"
