@@ -16,6 +16,7 @@ struct Model {
   unsigned gpus, buses[8], pci_device_id;
   unsigned memory_mib, reserved_mib;
   unsigned idle_mw, limit_mw;
+  uint64_t power_capped_us;
   unsigned idle_sm_mhz, max_sm_mhz, memory_mhz;
   int celsius, memory_celsius;
   int slowdown_celsius, shutdown_celsius;  // Ampere and older.

@@ -99,7 +99,7 @@ void read_field(const Target& t, FieldValue& field) {
     case kFieldShutdownMargin:
       return set(t.model.shutdown_margin, kInt, t.model.highest_celsius != 0);
     case kFieldPowerCappedTime:
-      return set(7015662857000, kUnsignedLongLong);
+      return set(t.model.power_capped_us * 1000, kUnsignedLongLong);
     case kFieldSoftwareThermalTime:
     case kFieldHardwareThermalTime:
     case kFieldPowerBrakeTime:
@@ -155,6 +155,10 @@ Status nvmlInit_v2() {
   misbehave();
   return hardware->init_status;
 }
+
+// gpuward calls neither; a peer in a benchmark does.
+Status nvmlInitWithFlags(unsigned) { return nvmlInit_v2(); }
+Status nvmlShutdown() { return kSuccess; }
 
 Status nvmlSystemGetDriverVersion(char* out, unsigned length) {
   return hardware ? give_text(out, length, hardware->model.driver) : kUninitialized;

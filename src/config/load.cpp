@@ -8,6 +8,7 @@ namespace gpuward {
 namespace {
 
 constexpr size_t kSizeLimit = size_t{1} << 20;
+constexpr int kDotLimit = 10000;  // toml++ recurses once for each dot of a key, with no limit of its own.
 
 // Thrown and caught within this file, to leave the recursion at the first mistake.
 struct Mistake {
@@ -128,6 +129,8 @@ void read_site_checks(const toml::node& node, Config& config) {
 }  // namespace
 
 Result<Config> parse_config(std::string_view text, const std::string& source) {
+  if (std::ranges::count(text, '.') > kDotLimit)
+    return failure("{}: it has more than {} dots, which no config needs", source, kDotLimit);
   Config config;
   try {
     const toml::table document = toml::parse(text);

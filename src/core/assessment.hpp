@@ -14,6 +14,7 @@ struct CheckResult {
   Verdict verdict = Verdict::Ok;
   std::string summary;     // What was looked at.
   bool conclusive = true;  // It saw everything it needed, so a finding that it lacks is really gone.
+  double read_at = 0;      // The uptime at which its reading began.
 };
 
 // A node, judged at one moment.
@@ -25,8 +26,10 @@ struct Assessment {
   std::string drain_reason;  // While gpuward holds the node drained.
 
   Verdict verdict() const { return worst(findings); }
-  bool settles(std::string_view check) const {
-    return std::ranges::any_of(checks, [&](const CheckResult& each) { return each.name == check && each.conclusive; });
+  bool settles(std::string_view check, double since = 0) const {
+    return std::ranges::any_of(checks, [&](const CheckResult& each) {
+      return each.name == check && each.conclusive && each.read_at >= since;
+    });
   }
 };
 

@@ -37,8 +37,8 @@ bool lacks_carrier(const std::string& device) {
 
 // Every function of a PCI slot shares this.
 std::string slot_of(const std::string& device) {
-  const std::string address = os::link_name(device + "/device").value_or(device);
-  return address.substr(0, address.rfind('.'));
+  const auto address = os::link_name(device + "/device");
+  return address ? address->substr(0, address->rfind('.')) : device;
 }
 
 void read_roce_address(const std::string& path, Port& port) {

@@ -156,8 +156,9 @@ std::optional<Event> parse_xid(std::string_view message) {
 }
 
 std::optional<Event> parse_sxid(std::string_view message) {
-  if (take(message, "nvidia-nvswitch") && (!take_number<int>(message) || !take(message, ": "))) return std::nullopt;
-  if (!take(message, "SXid (PCI:")) return std::nullopt;
+  if (!take(message, "nvidia-nvswitch")) return std::nullopt;
+  take_number<int>(message);
+  if (!take(message, ": SXid (PCI:")) return std::nullopt;
   const auto pci = take_pci_address(message);
   if (!pci) return message.size() < 12 ? std::optional(unreadable(pci)) : std::nullopt;
   const auto code = take(message, "): ") ? take_number<int>(message) : std::nullopt;

@@ -10,9 +10,8 @@ void take_in_events(remediation::NodeState& state, const kernel::Batch& batch, c
   digest.add_lost_records(batch.lost);
   for (const auto& message : batch.messages) {
     if (message.sequence < state.next_record) continue;
-    // The kernel's clock for its log drifts from the uptime, and may run ahead of it.
-    const double uptime = std::min(message.uptime, now.uptime);
-    const kernel::Stamp stamp{.written = WrittenTime{now.wall - (now.uptime - uptime), true}, .uptime = uptime};
+    const kernel::Stamp stamp{.written = WrittenTime{now.wall - (now.uptime - message.uptime), true},
+                              .uptime = message.uptime};
     if (digest.add_message(message.text, stamp)) state.next_record = message.sequence + 1;
   }
   for (auto& event : digest.findings(now.wall)) {

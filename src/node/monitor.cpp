@@ -35,22 +35,29 @@ Monitor::Monitor(Config config, os::Root root, bool writable)
       kernel_log_(root_, memory_.next_record) {}
 
 void Monitor::learn_node_name(const std::string& name) {
-  if (!name.empty()) (void)state_.update([&](remediation::NodeState& state) { state.slurm_name = name; });
+  if (name.empty()) return;
+  (void)state_.update([&](remediation::NodeState& state) {
+    if (boot_id_) remediation::enter_boot(state, *boot_id_);
+    state.slurm_name = name;
+  });
 }
 
 std::string Monitor::node_name() {
   if (!config_.slurm.node_name.empty()) return config_.slurm.node_name;
-  const std::string learnt = state_.read().slurm_name;
-  return learnt.empty() ? os::short_hostname() : learnt;
+  const auto state = state_.read();
+  return state.slurm_name.empty() || (boot_id_ && *boot_id_ != state.boot_id) ? os::short_hostname() : state.slurm_name;
 }
 
 void Monitor::read_kernel() {
   const double started = os::uptime();
+  const double previous = kernel_health_.read_at.value_or(0);
   auto batch = kernel_log_.read();
   const std::string error = !batch ? batch.error() : !boot_id_ ? boot_id_.error() : "";
   kernel_health_ = {error, os::uptime() - started, batch ? started : kernel_health_.read_at};
   if (!batch) return;
   unjudged_.lost += batch->lost;
+  // The log's clock drifts from the uptime by minutes in a month, but a new record must date from since the last read.
+  for (auto& message : batch->messages) message.uptime = std::clamp(message.uptime, previous, os::uptime());
   std::ranges::move(batch->messages, std::back_inserter(unjudged_.messages));
 }
 

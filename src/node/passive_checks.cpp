@@ -9,12 +9,15 @@ namespace {
 struct Judged {
   std::string summary;
   Findings findings;
+  std::optional<double> read_at;
 };
 
 template <class T, class Judge>
 Judged judge_collected(const std::string& check, const Collected<T>& collected, Judge judge) {
-  if (const T* value = collected.current()) return judge(*value, *collected.health.read_at);
-  return {"not read", {unknown(check, collected.health.error)}};
+  if (!collected.current()) return {"not read", {unknown(check, collected.health.error)}};
+  Judged judged = judge(*collected.value, *collected.health.read_at);
+  judged.read_at = collected.health.read_at;
+  return judged;
 }
 
 std::string describe(const gpu::Reading& reading, const Findings& findings) {
@@ -95,7 +98,8 @@ Judged judge_released_gpus(const Observation& observed, const LeftoverQuery& que
   const std::string& problem = observed.allocations.health.error;
   if (!problem.empty()) return {"not read", {unknown("leftovers", problem)}};
   Findings findings = judge_leftovers(observed.gpus->gpus, query);
-  return {findings.empty() ? "nothing left by finished jobs" : "found on " + counted(findings.size(), "GPU"), findings};
+  return {findings.empty() ? "nothing left by finished jobs" : "found on " + counted(findings.size(), "GPU"), findings,
+          observed.gpus_read_at};
 }
 
 }  // namespace
@@ -104,7 +108,7 @@ void add_check(Assessment& assessment, const std::string& name, std::string summ
   // A line that could not be understood is an event like any other: the log itself was read.
   const bool conclusive = std::ranges::none_of(
       findings, [](const Finding& each) { return each.rule == Rule::Unknown && each.check.empty(); });
-  assessment.checks.push_back({name, worst(findings), std::move(summary), conclusive});
+  assessment.checks.push_back({name, worst(findings), std::move(summary), conclusive, assessment.time.uptime});
   for (auto& each : findings) {
     each.check = name;
     each.node = assessment.node;
@@ -119,6 +123,7 @@ void judge_passive(const Strings& checks, const Observation& observed, const Con
     if (!has(checks, name)) return;
     Judged judged = judge();
     add_check(assessment, name, std::move(judged.summary), std::move(judged.findings));
+    if (judged.read_at) assessment.checks.back().read_at = *judged.read_at;
   };
   const auto run_on = [&](const std::string& name, const auto& collected, auto judge) {
     run(name, [&] {

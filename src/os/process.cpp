@@ -80,7 +80,7 @@ Result<Child> Child::start(const Command& command, Streams streams) {
   sigset_t signals;
   sigemptyset(&signals);
   posix_spawnattr_setsigmask(&attributes, &signals);
-  for (const int number : {SIGPIPE, SIGINT, SIGTERM, SIGALRM}) sigaddset(&signals, number);
+  for (const int number : {SIGPIPE, SIGINT, SIGTERM, SIGALRM, SIGCHLD}) sigaddset(&signals, number);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 

@@ -51,7 +51,7 @@ class Turn {
   }
 
   bool has_definite_fault() const { return !faults_.empty() && is_definite(faults_.front()); }
-  Drain planned() const { return plan_drain(faults_, state_, actor_.settings, assessment_.time.wall); }
+  Drain planned() const { return plan_drain(faults_, state_, actor_.settings, assessment_.time); }
   void divert_job() { outcome_.fail_hook = occasion_ == Occasion::Prolog && !faults_.empty(); }
 
   Findings causes() const {
@@ -232,9 +232,9 @@ class Turn {
       for (const auto& fault : faults_) {
         const auto cause = std::ranges::find(known, fault.id, [](const Cause& each) { return each.finding.id; });
         if (cause == known.end()) {
-          known.push_back({fault});
+          known.push_back({fault, assessment_.time.uptime});
         } else if (cause->rebooted || cause->finding.recurrences != fault.recurrences) {
-          *cause = {fault};
+          *cause = {fault, assessment_.time.uptime};
         }
       }
     });

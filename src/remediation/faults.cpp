@@ -63,6 +63,7 @@ void enter_boot(NodeState& state, const std::string& boot_id) {
   const bool rebooted = !std::exchange(state.boot_id, boot_id).empty();
   if (!rebooted) return;
   state.next_record = 0;
+  state.slurm_name.clear();  // The file may have come with a disk image, from another node.
   state.faults.clear();
   state.marks.clear();
   state.breaker_retry_at = 0;

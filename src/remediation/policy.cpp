@@ -30,19 +30,22 @@ std::optional<std::string> repeat_offence(const Finding& cause, const NodeState&
 std::optional<std::string> cause_obstacle(const Cause& cause, const NodeState& state, const Assessment& assessment) {
   const Finding& finding = cause.finding;
   const std::string_view rule = info(finding.rule).id;
-  if (finding.gpu && !assessment.settles("gpu")) return "the GPUs must be readable";
+  const double since = cause.rebooted ? 0 : cause.found;
+
   if (info(finding.rule).lifetime == Lifetime::Event) {
     const bool open = std::ranges::any_of(state.faults, [&](const Fault& fault) {
       return fault.finding.id == finding.id && fault.finding.severity == Verdict::Critical;
     });
-    if (!open) return std::nullopt;
+    if (!open)
+      return finding.gpu && !assessment.settles("gpu", since) ? std::optional("the GPUs must be read again")
+                                                              : std::nullopt;
     return fmt::format("{} needs {}", rule,
                        finding.action == Action::ResetGpu ? "a GPU reset or a reboot" : "a reboot");
   }
   if (info(finding.rule).lifetime == Lifetime::Intermittent && !cause.rebooted) {
     return fmt::format("{} cannot be tested on an idle node, so it needs a reboot", rule);
   }
-  if (!assessment.settles(finding.check)) return fmt::format("the {} check must run and pass", finding.check);
+  if (!assessment.settles(finding.check, since)) return fmt::format("the {} check must run and pass", finding.check);
   if (find_by_id(assessment.findings, finding.id)) return fmt::format("{} must clear", rule);
   return std::nullopt;
 }
@@ -85,10 +88,10 @@ std::string drain_reason(const Finding& cause) {
   return std::string(trim(printable(reason, 200)));
 }
 
-Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, double wall_time) {
+Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, Moment now) {
   Drain drain{drain_reason(faults.front())};
-  for (const auto& fault : faults) drain.causes.push_back({fault});
-  if (const auto offence = repeat_offence(faults.front(), state, settings, wall_time)) {
+  for (const auto& fault : faults) drain.causes.push_back({fault, now.uptime});
+  if (const auto offence = repeat_offence(faults.front(), state, settings, now.wall)) {
     drain.held = true;
     drain.reason += "; held, " + *offence;
   }

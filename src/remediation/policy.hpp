@@ -16,7 +16,7 @@ Findings actionable(const Assessment& assessment, const NodeState& state);
 
 // "gpuward: gpu.xid GPU 3 (Xid 48)"
 std::string drain_reason(const Finding& cause);
-Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, double wall_time);
+Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, Moment now);
 void add_to_history(NodeState& state, const Finding& cause, double wall_time);
 
 // What must still happen before our drain may lift, or nothing if the node is proved repaired.

@@ -15,6 +15,7 @@ void json_fields(Fault& fault, auto&& field) {
 
 void json_fields(Cause& cause, auto&& field) {
   field("finding", cause.finding);
+  field("found_uptime_s", cause.found);
   field("rebooted", cause.rebooted);
 }
 

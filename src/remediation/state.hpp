@@ -22,7 +22,8 @@ struct Fault {
 
 struct Cause {
   Finding finding;
-  bool rebooted = false;  // Since it was found.
+  double found = 0;       // An uptime. A reading from before it cannot show that the cause is gone.
+  bool rebooted = false;  // Since then.
 
   bool operator==(const Cause&) const = default;
 };

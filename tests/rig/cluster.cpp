@@ -93,6 +93,12 @@ std::string Cluster::job_state(const std::string& job) const {
   return std::string(trim(on("ctl", {"squeue", "-h", "--states=all", "-j", job, "-o", "%T %N"}).out));
 }
 
+std::string Cluster::await_state(const std::string& job, const std::string& expected) const {
+  std::string state;
+  eventually([&] { return (state = job_state(job)) == expected; }, 90);
+  return state;
+}
+
 std::string Cluster::reason(int node) const {
   return std::string(first_line(on("ctl", {"sinfo", "-h", "-p", "train", "-n", host_of(node), "-o", "%E"}).out));
 }

@@ -29,6 +29,8 @@ class Cluster : public testing::Test {
   std::string submit(Strings options, const std::string& script);
   // "RUNNING gpu2"
   std::string job_state(const std::string& job) const;
+  // The state once it is the expected one, or at the time limit.
+  std::string await_state(const std::string& job, const std::string& expected) const;
   // The reason, or "none".
   std::string reason(int node) const;
   int drained_nodes() const;
@@ -46,7 +48,6 @@ class Cluster : public testing::Test {
 
 #define EXPECT_REASON(node, expected) \
   EXPECT_TRUE(eventually([&] { return reason(node) == (expected); })) << reason(node)
-#define ASSERT_JOB(job, expected) \
-  ASSERT_TRUE(eventually([&] { return job_state(job) == (expected); }, 90)) << job_state(job)
+#define ASSERT_JOB(job, expected) ASSERT_EQ(await_state(job, expected), expected)
 
 }  // namespace gpuward

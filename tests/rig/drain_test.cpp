@@ -250,7 +250,9 @@ TEST_F(Cluster, AProcessNamedLikeAnXidChangesNothing) {
   // The kernel quotes both the process's name and its file's when it crashes.
   const std::string name = fmt::format("NVRM: Xid (PCI:{}): 48, pid=1, name=x, An uncorrectable double bit error",
                                        machine(1).node.address(3));
-  const std::string program = scratch() + "/" + name;
+  // The real crash uses a harmless code: its line stays in this machine's log, where other monitors may believe it.
+  const std::string program =
+      fmt::format("{}/NVRM: Xid (PCI:{}): 13, pid=1, name=x", scratch(), machine(1).node.address(3));
   write(scratch() + "/crash.cpp", "int main() { return *(volatile int*)0; }");
   ASSERT_EQ(run({GPUWARD_CXX, "-o", program, scratch() + "/crash.cpp"}).code, 0);
   ASSERT_JOB(submit({"--gres=gpu:4", "-J", name}, fmt::format("ulimit -c 0; '{}'", program)), "FAILED gpu1");
@@ -265,6 +267,7 @@ TEST_F(Cluster, AProcessNamedLikeAnXidChangesNothing) {
 
   // And in this machine's real kernel log, where the crash has just been recorded.
   Simulated real;
+
   ASSERT_EQ(run({"ln", "-sf", "/dev/kmsg", real.path() + "/dev/kmsg"}).code, 0);
   for (const auto& each : real.check({"kernel"}).findings()) {
     EXPECT_FALSE(each.rule == Rule::Unknown || (each.gpu && each.gpu->index == 3)) << each.summary;

@@ -137,6 +137,16 @@ TEST(Agent, ARestartNeitherRepeatsNorSkipsAnEvent) {
   EXPECT_THAT(machine.actions(), ElementsAre("would-drain"));
 }
 
+TEST(Agent, ADriftedKernelClockDoesNotShiftTheBlame) {
+  Simulated machine;
+  const sim::RunningAgent agent(machine.path());
+  machine.hook("prolog", job_environment(1, "3"));
+  machine.hook("epilog", job_environment(1, "3"));
+  machine.hook("prolog", job_environment(2, "3"));
+  must(os::append_line(machine.path() + "/dev/kmsg", "4,1,5,-;NVRM: Xid (PCI:0000:86:00): 31, Ch 00000008", 0644));
+  EXPECT_EQ(series(scrape_with(agent, "gpu.xid"), "gpuward_finding", {label("job_id", "2")}), 1);
+}
+
 TEST(Agent, HungCollectorsStopNoOthersAndRecover) {
   Simulated machine;
   machine.configure("gpu.timeout_s = 0.3");

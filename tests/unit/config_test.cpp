@@ -39,6 +39,10 @@ TEST(Config, MistakesNameTheirLineAndFix) {
   }
 }
 
+TEST(Config, ADeepKeyDoesNotOverflowTheStack) {
+  for (const size_t depth : {10000U, 200000U}) EXPECT_FALSE(parse_config(join(Strings(depth, "a"), ".") + " = 1", "f"));
+}
+
 TEST(Config, DefaultsObserveAndDiagnoseAsDocumented) {
   const Config config = must(parse_config("", "f"));
   EXPECT_FALSE(config.remediation.enforces());
@@ -66,11 +70,15 @@ TEST(Config, ReadsAsWindowsSavesIt) {
   }
 }
 
-RC_GTEST_PROP(Config, AnyDamageGivesOneLineOrAConfig, (const std::string& noise)) {
+RC_GTEST_PROP(Config, AnyDamageGivesOneLineOrAConfig, ()) {
+  const Strings pieces{"[", "]", "{", "}", "\"", "'",  ".",      ",",      "=",      "\n",  "#",
+                       " ", "1", "-", ":", "e",  "\\", "\u00e9", "\u00a0", "\u201c", "\xff"};
+  const std::string noise = join(*rc::gen::resize(6, rc::gen::container<Strings>(rc::gen::elementOf(pieces))), "");
   std::string text = "[gpu]\ncount = 8\n[fabric.ports]\n\"a/1\" = 4\n[[site_check]]\nname = \"a\"\ncommand = [\"x\"]\n";
   text.replace(*rc::gen::inRange<size_t>(0, text.size()), *rc::gen::inRange<size_t>(0, 5), noise);
   const auto config = parse_config(text, "f");
-  RC_ASSERT(config.has_value() || (config.error().starts_with("f:") && !contains(config.error(), "\n")));
+  const std::string error = config ? "f:" : config.error();
+  RC_ASSERT(error.starts_with("f:") && !contains(error, "\n"));
 }
 
 }  // namespace

@@ -106,16 +106,28 @@ TEST(Policy, ResumeNeedsProof) {
       HasSubstr("ours check"));
 }
 
+TEST(Policy, AReadingFromBeforeTheFaultIsNoProof) {
+  const Drain drain = plan_drain(Findings{kCount}, {}, {}, {.uptime = 100});
+  EXPECT_TRUE(resume_obstacle(drain, {}, {.checks = {{.name = "gpu", .read_at = 99.5}}}));
+  EXPECT_FALSE(resume_obstacle(drain, {}, {.checks = {{.name = "gpu", .read_at = 100.5}}}));
+}
+
+TEST(Faults, AStateCopiedIntoAnImageDoesNotNameAnotherNode) {
+  NodeState state{.boot_id = "a", .slurm_name = "gpu1"};
+  enter_boot(state, "b");
+  EXPECT_EQ(state.slurm_name, "");
+}
+
 TEST(Policy, ARepeatOffenderIsHeldUnlessItsGpuWasReplaced) {
   NodeState state{.gpus = {kGpu}};
   add_to_history(state, kXid, 0);
-  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, kDay).held);
+  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, {kDay}).held);
   add_to_history(state, kXid, kDay);
-  EXPECT_EQ(plan_drain(Findings{kXid}, state, {}, 2 * kDay).reason,
+  EXPECT_EQ(plan_drain(Findings{kXid}, state, {}, {2 * kDay}).reason,
             "gpuward: gpu.xid GPU 3 (Xid 48); held, 3 times in 3 days");
-  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, 3.5 * kDay).held);
+  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, {3.5 * kDay}).held);
   remember_gpu(state, {"GPU-new", 3, 3, kGpu.pci, "166"});
-  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, 2 * kDay).held);
+  EXPECT_FALSE(plan_drain(Findings{kXid}, state, {}, {2 * kDay}).held);
 }
 
 RC_GTEST_PROP(Policy, SomeoneElsesDrainIsNeverTouched, (bool has_record, bool confirmed, bool repaired)) {
@@ -172,7 +184,7 @@ RC_GTEST_PROP(Breaker, EndsAtItsLimitUnderAnyInterleaving, ()) {
 
 TEST(State, RoundTripsAndRefusesWhatItCannotRead) {
   NodeState state = state_with(kXid);
-  state.drain = Drain{"r", {{kHeat, true}}, true, true, true};
+  state.drain = Drain{"r", {{kHeat, 7, true}}, true, true, true};
   mark(state, kAcknowledged, kXid);
   add_to_history(state, kXid, 5);
   EXPECT_EQ(*decode_state(encode_state(state)), state);
