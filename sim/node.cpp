@@ -94,7 +94,9 @@ Node Node::create(const std::string& directory, const NodeSpec& spec) {
 Node::Node(const std::string& directory) : root_(directory) {
   const os::Fd file(open((root_ / kHardwareFile).c_str(), O_RDWR | O_CLOEXEC));
   void* mapped = mmap(nullptr, sizeof(Hardware), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (mapped == MAP_FAILED) throw std::runtime_error(directory + " is not a simulated node");
+  if (mapped == MAP_FAILED || lseek(file.get(), 0, SEEK_END) != sizeof(Hardware)) {
+    throw std::runtime_error(directory + " is not a node of this simulator");
+  }
   hardware_.reset(static_cast<Hardware*>(mapped), [](Hardware* memory) { munmap(memory, sizeof(Hardware)); });
 }
 

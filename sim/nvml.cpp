@@ -151,6 +151,7 @@ Status nvmlInit_v2() {
   hardware_file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   const void* mapped = mmap(nullptr, sizeof(sim::Hardware), PROT_READ, MAP_SHARED, hardware_file, 0);
   if (mapped == MAP_FAILED) return kDriverNotLoaded;
+  if (lseek(hardware_file, 0, SEEK_END) != sizeof(sim::Hardware)) return kLibraryMismatch;
   hardware = static_cast<const sim::Hardware*>(mapped);
   misbehave();
   return hardware->init_status;

@@ -9,6 +9,7 @@ namespace {
 
 // Which files there are changes only with the driver, so directories are not listed at every sample.
 constexpr double kDiscoveryInterval = 60;
+constexpr size_t kMostOpenCounters = 600;  // Of the usual 1,024 descriptors.
 
 // "4: ACTIVE" gives "ACTIVE".
 Result<std::string> read_state(int port, const char* file) {
@@ -20,8 +21,8 @@ Result<std::string> read_state(int port, const char* file) {
   return printable(rest, 40);
 }
 
-Result<uint64_t> read_counter(int directory, const std::string& name) {
-  const auto text = os::read_attribute(directory, name.c_str());
+Result<uint64_t> read_counter(int directory, const std::string& name, os::Fd& file) {
+  const auto text = os::reread_attribute(directory, name.c_str(), file);
   if (!text) return failure(text);
   const auto value = to_number<uint64_t>(*text);
   if (!value) return failure("it holds \"{}\"", printable(*text, 40));
@@ -55,7 +56,7 @@ void read_roce_address(const std::string& path, Port& port) {
   }
 }
 
-void read_port(const std::string& device, Port& port, bool with_counters) {
+void read_port(const std::string& device, Port& port) {
   const std::string path = device + "/ports/" + port.number;
   const os::Fd directory = os::open_directory(path);
   port.state = directory ? read_state(directory.get(), "state") : failure("{}", os::last_error());
@@ -65,12 +66,6 @@ void read_port(const std::string& device, Port& port, bool with_counters) {
   std::string_view rest = rate;
   port.rate_gbps = take_number<double>(rest);
   if (!rest.starts_with(" Gb/sec")) port.rate_gbps.reset();
-  if (!with_counters) return;
-  const os::Fd standard = os::open_directory(path + "/counters");
-  const os::Fd vendor = os::open_directory(path + "/hw_counters");
-  for (auto& counter : port.counters) {
-    counter.value = read_counter((counter.is_standard ? standard : vendor).get(), counter.name);
-  }
 }
 
 }  // namespace
@@ -107,6 +102,22 @@ Ports Reader::discover(const Strings& devices) const {
   return ports;
 }
 
+void Reader::read_counters(bool keep_open) {
+  size_t next = 0;
+  for (auto& port : ports_) {
+    const std::string path = fmt::format("{}{}/ports/{}", directory_, port.device, port.number);
+    const os::Fd standard = os::open_directory(path + "/counters");
+    const os::Fd vendor = os::open_directory(path + "/hw_counters");
+    for (auto& counter : port.counters) {
+      os::Fd once;
+      const bool keep = keep_open && next < kMostOpenCounters;
+      if (keep && next == counter_files_.size()) counter_files_.emplace_back();
+      counter.value = read_counter((counter.is_standard ? standard : vendor).get(), counter.name,
+                                   keep ? counter_files_[next++] : once);
+    }
+  }
+}
+
 Result<Ports> Reader::read(Depth depth) {
   const auto devices = os::exists(directory_) ? os::list_directory(directory_) : Strings{};
   if (!devices) return failure(devices);
@@ -115,11 +126,14 @@ Result<Ports> Reader::read(Depth depth) {
       !discovered_at_ || *devices != devices_ || (depth == Depth::Full && now - *discovered_at_ > kDiscoveryInterval);
   if (due) {
     ports_ = discover(*devices);
+    counter_files_.clear();
     devices_ = *devices;
     discovered_at_ = now;
   }
-  // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for.
-  for (auto& port : ports_) read_port(directory_ + port.device, port, due || depth == Depth::Full);
+  for (auto& port : ports_) read_port(directory_ + port.device, port);
+  // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for. Files stay open
+  // only from the second read on, since growing the descriptor table would stall a hook that reads once.
+  if (due || depth == Depth::Full) read_counters(!due);
   return ports_;
 }
 

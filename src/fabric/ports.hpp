@@ -53,11 +53,13 @@ class Reader {
 
  private:
   Ports discover(const Strings& devices) const;
+  void read_counters(bool keep_open);
 
   std::string directory_;
   Strings skip_counters_;
   Strings devices_;
   Ports ports_;
+  std::vector<os::Fd> counter_files_;  // In the order of the ports' counters.
   std::optional<double> discovered_at_;
 };
 

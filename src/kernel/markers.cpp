@@ -8,7 +8,7 @@ namespace gpuward::kernel {
 namespace {
 
 constexpr size_t kStep = 32;
-using Bytes = char __attribute__((vector_size(kStep)));
+using Bytes = uint8_t __attribute__((vector_size(kStep)));
 using Words = uint64_t __attribute__((vector_size(kStep)));
 
 static_assert(std::endian::native == std::endian::little);
@@ -22,7 +22,8 @@ bool probe_at(std::string_view text, size_t from, size_t at) {
 
 }  // namespace
 
-// Compares three bytes of every marker at 32 places at once, and checks the few places that pass.
+// Compares one byte and a hash of two more with those of every marker, at 32 places at once, and checks the few places
+// that pass.
 #if defined(__x86_64__) && !defined(__clang__)
 __attribute__((target_clones("avx2", "default")))
 #endif
@@ -34,11 +35,12 @@ find_marker(std::string_view text, size_t from) {
     std::memcpy(&first, text.data() + at, kStep);
     std::memcpy(&second, text.data() + at + 1, kStep);
     std::memcpy(&fourth, text.data() + at + 3, kStep);
+    const Bytes hash = (second + second) ^ fourth;
     Words hits{};
 #pragma GCC unroll 16
     for (const auto& [marker, probe] : kMarkers) {
-      hits |= reinterpret_cast<Words>((first == marker[probe]) & (second == marker[probe + 1]) &
-                                      (fourth == marker[probe + 3]));
+      const auto byte = [text = marker.substr(probe)](size_t offset) { return static_cast<uint8_t>(text[offset]); };
+      hits |= reinterpret_cast<Words>((first == byte(0)) & (hash == static_cast<uint8_t>((byte(1) * 2) ^ byte(3))));
     }
     if ((hits[0] | hits[1] | hits[2] | hits[3]) == 0) continue;
     for (size_t word = 0; word < kStep / 8; ++word) {

@@ -13,9 +13,14 @@ Event unreadable(std::optional<PciAddress> pci) {
   return {.what = "an Xid or SXid line is cut short or has an unknown shape", .pci = pci, .device = "Xid"};
 }
 
-Event from_table(int code, PciAddress pci) {
+void fill_from_table(int code, PciAddress pci, Event& event) {
   const auto& row = xid_info(code);
-  return {.rule = Rule::Xid, .verdict = row.verdict, .action = row.action, .what = row.what, .pci = pci, .code = code};
+  event.rule = Rule::Xid;
+  event.verdict = row.verdict;
+  event.action = row.action;
+  event.what = row.what;
+  event.pci = pci;
+  event.code = code;
 }
 
 void judge_as(Event& event, Verdict verdict, Action action) {
@@ -115,6 +120,25 @@ bool judge_by_text(int code, std::string_view text, Event& event) {
   return code != 154 || judge_recovery(text, event);
 }
 
+void read_xid(std::string_view message, std::optional<Event>& event) {
+  take(message, "PCI:");
+  // A process can be named "NVRM: Xid (PCI:", and the kernel starts some messages with a name and "[pid]".
+  if (!message.empty() && !is_digit(message.front())) return;
+  const auto pci = take_pci_address(message);
+  if (!pci && message.size() >= 12) return;
+  const auto gpu_instance = take(message, " GPU-I:") ? take_number<int>(message) : std::nullopt;
+  if (take(message, " GPU-CI:")) take_number<int>(message);
+  const auto code = pci && take(message, "): ") ? take_number<int>(message) : std::nullopt;
+  if (code && take(message, ",")) {  // Without the comma, "4" may be the start of "48".
+    const auto text = trim(message);
+    fill_from_table(*code, *pci, event.emplace());
+    event->gpu_instance = gpu_instance;
+    read_process(text, *event);
+    if (judge_by_text(*code, text, *event)) return;
+  }
+  event = unreadable(pci);
+}
+
 Event switch_error(int code, PciAddress pci, bool fatal) {
   const bool whole_switch =
       code == 10003 || code == 12020 || code == 22003 || code == 22011 || (code >= 23001 && code <= 23017);
@@ -131,28 +155,16 @@ Event switch_error(int code, PciAddress pci, bool fatal) {
 }  // namespace
 
 Event implied_xid_79(PciAddress pci) {
-  Event event = from_table(79, pci);
-  event.counts = false;
+  Event event{.counts = false};
+  fill_from_table(79, pci, event);
   return event;
 }
 
 std::optional<Event> parse_xid(std::string_view message) {
-  if (!take(message, "NVRM: Xid (")) return std::nullopt;
-  take(message, "PCI:");
-  // A process can be named "NVRM: Xid (PCI:", and the kernel starts some messages with a name and "[pid]".
-  if (!message.empty() && !is_digit(message.front())) return std::nullopt;
-  const auto pci = take_pci_address(message);
-  if (!pci) return message.size() < 12 ? std::optional(unreadable(pci)) : std::nullopt;
-  const auto gpu_instance = take(message, " GPU-I:") ? take_number<int>(message) : std::nullopt;
-  if (take(message, " GPU-CI:")) take_number<int>(message);
-  const auto code = take(message, "): ") ? take_number<int>(message) : std::nullopt;
-  if (!code || !take(message, ",")) return unreadable(pci);  // Without the comma, "4" may be the start of "48".
-
-  const auto text = trim(message);
-  Event event = from_table(*code, *pci);
-  event.gpu_instance = gpu_instance;
-  read_process(text, event);
-  return judge_by_text(*code, text, event) ? event : unreadable(pci);
+  // Built in place, with one return: in a log of Xid storms, copying it was an eighth of the time.
+  std::optional<Event> event;
+  if (take(message, "NVRM: Xid (")) read_xid(message, event);
+  return event;
 }
 
 std::optional<Event> parse_sxid(std::string_view message) {

@@ -43,6 +43,8 @@ Result<std::string> read_file(const std::string& path, size_t limit = size_t{16}
 // A one-line sysfs attribute, trimmed, in a single read. The error is errno's text alone.
 Result<std::string> read_attribute(int directory, const char* name);
 Result<std::string> read_attribute(const std::string& path);
+// The same through `kept`, which it opens if need be and leaves open: opening costs several times what reading does.
+Result<std::string> reread_attribute(int directory, const char* name, Fd& kept);
 Fd open_directory(const std::string& path);
 
 Result<> make_directories(const std::string& path, mode_t mode = 0755);
