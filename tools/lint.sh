@@ -13,7 +13,9 @@ tidy() {
   key=$({ clang-tidy-19 --version | head -n 1; cat .clang-tidy; eval "${command% -o *} -E -P -C $(printf %q "$file")"; } |
     sed "s|$PWD||g" | sha256sum | cut -c 1-40)
   [[ ! -e $cache/$key ]] || return 0
-  output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-unknown-warning-option "$file" 2>&1) || { echo "$output" >&2; return 1; }
+  # The flags are GCC's, and GCC 12's own stable_sort calls a function that Clang reports as deprecated.
+  output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} "$file" 2>&1) ||
+    { echo "$output" >&2; return 1; }
   touch "$cache/$key"
 }
 

@@ -12,13 +12,23 @@ namespace {
 // Fits the CPU's cache. The kernel's own lines are at most 1 KiB; a longer line than this is read in pieces.
 constexpr size_t kBufferSize = size_t{256} << 10;
 
-std::string without_colours(std::string_view line) {
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+
+// Undoes what a terminal and a web page do to copied text: colour codes and no-break spaces.
+std::string plain_text(std::string_view text) {
   std::string plain;
-  for (size_t escape = line.find('\x1b'); escape != line.npos; escape = line.find('\x1b')) {
-    plain += line.substr(0, escape);
-    line.remove_prefix(std::min(line.find_first_of("mK", escape), line.size() - 1) + 1);
+  while (!text.empty()) {
+    if (take(text, "\x1b[")) {
+      const size_t end = std::min(text.find_first_not_of("0123456789;"), text.size());
+      text.remove_prefix(end + (end < text.size() && text[end] != '\n'));
+    } else if (take(text, kNoBreakSpace)) {
+      plain += ' ';
+    } else {
+      plain += text.front();
+      text.remove_prefix(1);
+    }
   }
-  return plain.append(line);
+  return plain;
 }
 
 class Scanner {
@@ -26,6 +36,8 @@ class Scanner {
   Scanner(Digest& digest, ScanTotals& totals) : digest_(digest), totals_(totals) {}
 
   void scan(std::string_view text) {
+    std::string cleaned;
+    if (contains(text, "\x1b") || contains(text, kNoBreakSpace)) text = cleaned = plain_text(text);
     if (!holds_records_) holds_records_ = parse_record(text.substr(0, text.find('\n'))).has_value();
     if (*holds_records_) count_missing_records(text);
     for (size_t hit = find_marker(text, 0); hit != text.npos;) {
@@ -52,9 +64,7 @@ class Scanner {
 
   void read_line(std::string_view line) {
     if (line.starts_with("{\"") || line.starts_with("{ \"")) return read_journal_entry(line);
-    if (line.find('\x1b') == line.npos) return read(split_prefix(line));
-    const std::string plain = without_colours(line);
-    read(split_prefix(plain));
+    read(split_prefix(line));
   }
 
   // journalctl -o json

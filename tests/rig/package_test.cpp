@@ -16,6 +16,12 @@ constexpr const char* kInstall = R"script(
   dpkg -i package/*.deb
 )script";
 
+// This machine's own kernel log and disks are not what is being tested.
+constexpr const char* kEnforce = R"script(
+  sed -i -e 's/"observe"/"enforce"/' -e "/^count/a nvml_library = '$1'" /etc/gpuward/gpuward.toml
+  printf '[profile.%s]\nskip = ["kernel", "storage"]\n' prolog epilog periodic >>/etc/gpuward/gpuward.toml
+)script";
+
 TEST_F(Cluster, ThePackageInstallsAndGuardsANode) {
   REQUIRE(os::find_program("dpkg-shlibdeps") && contains(read("/proc/filesystems"), "overlay"),
           "dpkg-dev and overlayfs");
@@ -34,11 +40,8 @@ TEST_F(Cluster, ThePackageInstallsAndGuardsANode) {
   const Ran init = on("gpu1", {"env", "LD_LIBRARY_PATH=" + gpus + "/usr/lib", "/usr/bin/gpuward", "init", "--force"});
   EXPECT_THAT(init.out, HasSubstr("count = 8")) << init.err;
   EXPECT_THAT(init.out, HasSubstr("Prolog=/usr/bin/gpuward-prolog"));
-  on("gpu1", {"sed", "-i", "-e", "s/\"observe\"/\"enforce\"/", "-e",
-              "/^count/a nvml_library = \"" + gpus + "/usr/lib/libnvidia-ml.so.1\"", "-e",
-              "$a [profile]\\nprolog.skip = ['kernel', 'storage']\\nepilog.skip = ['kernel', "
-              "'storage']\\nperiodic.skip = ['kernel', 'storage']",
-              "/etc/gpuward/gpuward.toml"});
+  const std::string library = gpus + "/usr/lib/libnvidia-ml.so.1";
+  on("gpu1", {"sh", "-ec", kEnforce, "sh", library});
   for (const std::string event : {"prolog", "epilog"})
     run({"ln", "-sf", "/usr/bin/gpuward-" + event, rig_directory() + "/hooks/" + event});
   ASSERT_JOB(submit({"--gres=gpu:1"}, "true"), "COMPLETED gpu1");

@@ -109,6 +109,7 @@ TEST_F(LogFile, ReadsAsPeopleSaveIt) {
         "\xff\xfe" + utf16(line + "\r\n", true), "\xfe\xff" + utf16(line, false), utf16(line, true),
         noise + "\n" + std::string(600000, '\0') + line + "\n", "caf\xe9\n" + line,
         std::string(700000, 'x') + "\n" + line, "  " + line, "\"" + line + "\"\r\n", "> " + line,
+        "[\u00a012.5]\u00a0NVRM:\u00a0" + message.substr(6),
         "\x1b[32m[ 12.5] \x1b[0m\x1b[33mNVRM\x1b[0m" + message.substr(4), "pod/x stdout F " + line,
         "{\"_TRANSPORT\":\"kernel\",\"MESSAGE\":\"" + message + "\"}\n"}) {
     EXPECT_EQ(coded(explain_text(bytes).findings()), answer) << printable(bytes, 100);
