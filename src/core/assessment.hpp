@@ -23,7 +23,8 @@ struct Assessment {
   Moment time;
   std::vector<CheckResult> checks;
   Findings findings;
-  std::string drain_reason;  // While gpuward holds the node drained.
+  std::vector<PciAddress> gpus;  // Those that answer.
+  std::string drain_reason;      // While gpuward holds the node drained.
 
   Verdict verdict() const { return worst(findings); }
   bool settles(std::string_view check, double since = 0) const {

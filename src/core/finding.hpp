@@ -32,7 +32,7 @@ struct Finding {
   std::optional<double> last_seen;
   std::map<std::string, EvidenceValue, std::less<>> evidence;
   bool acknowledged = false;  // A person resumed the node in spite of it.
-  int64_t recurrences = 0;    // Grows each time a critical event happens again.
+  int64_t recurrences = 0;    // Grows when a critical fault happens again or gets worse.
 
   bool operator==(const Finding&) const = default;
 

@@ -56,6 +56,7 @@ struct Reading {
   double silent_for = 0;  // Seconds, while it is unresponsive.
   std::string driver_version;
   std::vector<GpuState> gpus;
+  bool confined = false;           // Read from inside a job, where NVML lists only that job's GPUs, numbered from 0.
   std::vector<PciAddress> on_bus;  // GPUs that the kernel sees and has given to no other driver.
 
   const GpuState* find(const GpuId& id) const {

@@ -34,6 +34,13 @@ Request check_request(Monitor& monitor, const Profile& profile, const hook::Requ
   return request;
 }
 
+// Slurm drains the node if it has to kill a prolog or an epilog.
+double slurm_allows(Monitor& monitor, const hook::Request& request) {
+  const auto limit =
+      request.event == "periodic" ? std::nullopt : monitor.jobs().slurm_time_limit(request.event, monitor.node_name());
+  return limit ? std::max(*limit - 2, *limit / 2) : kDay;
+}
+
 std::string describe(const HookRun& run) {
   const Findings& findings = run.assessment.findings;
   std::string text =
@@ -59,14 +66,16 @@ remediation::Actor make_actor(Monitor& monitor, bool dry_run) {
 }
 
 HookRun run_hook(Monitor& monitor, const hook::Request& request, os::Channel& channel) {
-  const Profile* profile = monitor.config().profile(request.event);
-  if (!profile) return {};
-  const auto deadline = os::Deadline::in(request.started + profile->deadline_s - kReplyMargin - os::uptime());
-  channel.send(std::to_string(profile->deadline_s), deadline);
+  const Profile* configured = monitor.config().profile(request.event);
+  if (!configured) return {};
+  Profile profile = *configured;
+  profile.deadline_s = std::min(profile.deadline_s, slurm_allows(monitor, request));
+  const auto deadline = os::Deadline::in(request.started + profile.deadline_s - kReplyMargin - os::uptime());
+  channel.send(std::to_string(profile.deadline_s), deadline);
 
   record_job(monitor.jobs().file(), request);
   monitor.learn_node_name(slurm::hook_variable(request.environment, "SLURMD_NODENAME"));
-  HookRun run{monitor.assess(check_request(monitor, *profile, request, deadline))};
+  HookRun run{monitor.assess(check_request(monitor, profile, request, deadline))};
   const Occasion occasion = request.event == "prolog"   ? Occasion::Prolog
                             : request.event == "epilog" ? Occasion::Epilog
                                                         : Occasion::Periodic;

@@ -71,8 +71,10 @@ JobTracker::SlurmFiles JobTracker::slurm_files(const std::string& node) {
   const double now = os::uptime();
   if (slurm_files_ && slurm_files_->node == node && now - slurm_files_->read_at < kConfInterval) return *slurm_files_;
   SlurmFiles files{.node = node, .read_at = now};
-  if (const auto conf = slurm::read_conf(root_, settings_, "slurm.conf"))
-    files.cluster = lower(conf->value("clustername"));
+  const auto whole = slurm::read_conf(root_, settings_, "slurm.conf").value_or(slurm::Conf{});
+  auto& kept = files.conf.lines.emplace_back();  // The rest can be thousands of lines.
+  for (const auto key : {"clustername", "prologtimeout", "epilogtimeout", "prologepilogtimeout"})
+    kept[key] = whole.value(key);
   if (settings_.gres_order == "minor") {
     files.order.emplace(256);
     std::iota(files.order->begin(), files.order->end(), 0);
@@ -83,7 +85,15 @@ JobTracker::SlurmFiles JobTracker::slurm_files(const std::string& node) {
   return *(slurm_files_ = files);
 }
 
-Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, const std::string& node) {
+std::optional<double> JobTracker::slurm_time_limit(const std::string& event, const std::string& node) {
+  const slurm::Conf conf = slurm_files(node).conf;
+  for (const auto& key : {event + "timeout", std::string("prologepilogtimeout")}) {
+    if (const auto seconds = to_number<double>(conf.value(key)); seconds > 0) return seconds;
+  }
+  return std::nullopt;
+}
+
+Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, bool is_current, const std::string& node) {
   const double now = os::uptime();
   const Strings keys = slurm::list_job_keys(root_);
   Allocations result;
@@ -96,12 +106,15 @@ Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, const std
         }
       }
     }
+    for (auto& job : jobs) {
+      if (is_current && slurm::has_indices(job)) slurm::pin_devices(job, devices_of(gpus), slurm_files(node).order);
+    }
     result.jobs = jobs;
   });
   if (!result.jobs.empty()) {
     const SlurmFiles files = slurm_files(node);
     for (auto& job : result.jobs) {
-      if (job.id.cluster.empty()) job.id.cluster = files.cluster;
+      if (job.id.cluster.empty()) job.id.cluster = lower(files.conf.value("clustername"));
     }
     result.holdings = slurm::attribute(result.jobs, devices_of(gpus), files.order);
   }
@@ -128,6 +141,7 @@ Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string&
     for (auto& job : latest) {
       if (job.id != due->id || job.started != due->started || job.ended) continue;
       const Strings used = job.used;
+      const Strings allocated = job.allocated;
       // Slurm starts a prolog a moment before it shows the job as running, so the first "no" is not believed.
       if (*answer) {
         job = **answer;
@@ -137,6 +151,7 @@ Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string&
         continue;
       }
       job.used = used;
+      if (!allocated.empty()) job.allocated = allocated;
       job.looked_up = now;
     }
   });

@@ -39,8 +39,12 @@ class JobTracker {
 
   JobFile& file() { return file_; }
 
-  // `gpus` is the latest list of GPUs there is, in PCI order.
-  Allocations follow(const std::vector<gpu::GpuState>& gpus, const std::string& node);
+  // `gpus` is the latest list of GPUs there is, in PCI order. While it is current, Slurm's indices are tied to UUIDs
+  // for good: if a GPU later drops out of the list, the others move up.
+  Allocations follow(const std::vector<gpu::GpuState>& gpus, bool is_current, const std::string& node);
+
+  // How long Slurm lets a "prolog" or an "epilog" run before it kills it and drains the node.
+  std::optional<double> slurm_time_limit(const std::string& event, const std::string& node);
 
   // Asks Slurm about the one job that most needs it, if any is due.
   Result<> look_up_next(const slurm::Client& slurm, const std::string& node, bool with_name);
@@ -48,7 +52,7 @@ class JobTracker {
  private:
   struct SlurmFiles {
     slurm::GresOrder order;
-    std::string cluster;
+    slurm::Conf conf;
     std::string node;
     double read_at = 0;
   };

@@ -5,6 +5,7 @@
 #include "node/events.hpp"
 #include "remediation/faults.hpp"
 #include "remediation/policy.hpp"
+#include "slurm/cgroup.hpp"
 
 namespace gpuward::node {
 namespace {
@@ -13,6 +14,12 @@ bool has_leftovers(const Assessment& assessment, const JobId& job) {
   return std::ranges::any_of(assessment.findings, [&](const Finding& each) {
     return each.rule == Rule::Leftover && std::ranges::count(each.jobs, job.id, &JobId::id) > 0;
   });
+}
+
+std::vector<gpu::GpuState> remembered_gpus(const remediation::NodeState& state) {
+  std::vector<gpu::GpuState> gpus;
+  for (const auto& id : state.gpus) gpus.push_back({.id = id});
+  return gpus;
 }
 
 template <class T>
@@ -28,6 +35,7 @@ Monitor::Monitor(Config config, os::Root root, bool writable)
       root_(std::move(root)),
       writable_(writable),
       boot_id_(kernel::read_boot_id(root_)),
+      in_job_(slurm::job_key_of(os::read_file(root_ / "/proc/self/cgroup").value_or(""))),
       sources_(config_, root_, writable),
       jobs_(root_, config_.slurm, writable),
       state_(remediation::state_file_options(root_, writable)),
@@ -82,14 +90,17 @@ void Monitor::update_gpus(const Collected<gpu::Reading>& collected, const remedi
       if (reading.gpus[i].id.uuid.empty() && state.gpus[i].index == reading.gpus[i].id.index)
         reading.gpus[i].id = state.gpus[i];
     }
+    reading.confined = in_job_;
+    for (auto& gpu : reading.gpus) {
+      const auto known = std::ranges::find(state.gpus, gpu.id.uuid, &GpuId::uuid);
+      if (in_job_) gpu.id.index = known == state.gpus.end() ? std::nullopt : known->index;
+    }
     gpus_read_at_ = collected.health.read_at;
     gpu::track(reading, *gpus_read_at_, memory_.trends);
     gpus_ = std::make_shared<const gpu::Reading>(std::move(reading));
   } else if (!gpus_read_at_) {
     // With no reading yet, the GPUs seen before still let an Xid be traced to its job.
-    gpu::Reading remembered;
-    for (const auto& id : state.gpus) remembered.gpus.push_back({.id = id});
-    gpus_ = std::make_shared<const gpu::Reading>(std::move(remembered));
+    gpus_ = std::make_shared<const gpu::Reading>(gpu::Reading{.gpus = remembered_gpus(state)});
   }
 }
 
@@ -108,14 +119,17 @@ Observation Monitor::observe(const Strings& late) {
   if (fabric.current() && std::exchange(fabric_tracked_at_, fabric.health.read_at) != fabric.health.read_at) {
     fabric::track(*fabric.value, *fabric.health.read_at, memory_.trends);
   }
-  observed.allocations = jobs_.follow(gpus_->gpus, node_name());
+  observed.allocations = in_job_ ? jobs_.follow(remembered_gpus(state_.read()), false, node_name())
+                                 : jobs_.follow(gpus_->gpus, observed.gpus_are_current, node_name());
 
   read_kernel();
   observed.kernel = kernel_health_;
   const Moment now = os::now();
   const auto saved = state_.update([&](remediation::NodeState& state) {
     if (boot_id_) remediation::enter_boot(state, *boot_id_);
-    for (const auto& each : gpus_->gpus) remediation::remember_gpu(state, each.id);
+    for (const auto& each : gpus_->gpus) {
+      if (!in_job_) remediation::remember_gpu(state, each.id);
+    }
     take_in_events(state, unjudged_, observed.allocations.holdings, now);
     for (const auto& each : gpus_->gpus) {
       if (observed.gpus_are_current) remediation::watch_for_reset(state, each.id, each.values, *gpus_read_at_);
@@ -180,6 +194,9 @@ Monitor::Snapshot Monitor::judge_latest(const Request& request, const Strings& l
   auto& [observed, assessment] = snapshot;
   judge_passive(request.checks, observed, config_, memory_.trends, leftover_query(observed.allocations, request),
                 assessment);
+  for (const auto& gpu : observed.gpus->gpus) {
+    if (observed.gpus_are_current && gpu.reach == gpu::Reach::Ok && gpu.id.pci) assessment.gpus.push_back(*gpu.id.pci);
+  }
   for (auto [name, summary, findings] : active) {
     std::erase_if(findings,
                   [&, &known = assessment.findings](const Finding& each) { return find_by_id(known, each.id); });

@@ -64,6 +64,7 @@ class Monitor {
   const os::Root root_;
   const bool writable_;
   const Result<std::string> boot_id_;
+  const bool in_job_;  // As a hook is under PrologFlags=RunInJob.
   Sources sources_;
   JobTracker jobs_;
   remediation::StateFile state_;

@@ -105,9 +105,11 @@ Judged judge_released_gpus(const Observation& observed, const LeftoverQuery& que
 }  // namespace
 
 void add_check(Assessment& assessment, const std::string& name, std::string summary, Findings findings) {
-  // A line that could not be understood is an event like any other: the log itself was read.
-  const bool conclusive = std::ranges::none_of(
-      findings, [](const Finding& each) { return each.rule == Rule::Unknown && each.check.empty(); });
+  const bool conclusive = std::ranges::none_of(findings, [&](const Finding& each) {
+    const bool is_event = !each.check.empty();  // A line that could not be understood: the log itself was read.
+    const bool of_one_part = (name == "fabric" || name == "storage") && each.subject != name;
+    return each.rule == Rule::Unknown && !is_event && !of_one_part;
+  });
   assessment.checks.push_back({name, worst(findings), std::move(summary), conclusive, assessment.time.uptime});
   for (auto& each : findings) {
     each.check = name;

@@ -36,6 +36,9 @@ class Turn {
     refresh();
     if (!lock) {
       give_up(lock.error());
+      // Others are queueing on a slow Slurm for the same fault, and one of them has already put it on record.
+      if (!observes && has_definite_fault() && state_.drain && (state_.drain->confirmed || state_.drain->hook_failed))
+        divert_job();
     } else if (observes) {
       if (!faults_.empty()) log_once("would-drain", would_drain());
     } else {
@@ -110,6 +113,9 @@ class Turn {
       case Step::LeaveAlone:
         return leave_alone(*node);
       case Step::Forget:
+        if (state_.drain->confirmed)
+          log({"hand-over", fmt::format("the drain is now someone else's, reason \"{}\"", printable(node->reason, 200)),
+               causes()});
         return forget();
       case Step::Acknowledge:
         return acknowledge();
@@ -199,7 +205,7 @@ class Turn {
     const auto nodes = actor_.slurm->all_nodes(deadline_);
     if (!nodes) return without_slurm(nodes.error());  // The drain stays unconfirmed, and the next turn recounts.
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
-    if (own == nodes->end() || !state_.drain || own->reason != state_.drain->reason) return true;
+    if (own == nodes->end() || !state_.drain || own->written_reason() != state_.drain->reason) return true;
     const auto count = count_breaker(*nodes, node_, actor_.settings);
     if (count.admits()) return confirm();
     return back_off() && resume("undo", "drain undone: " + at_limit(count));
@@ -268,11 +274,14 @@ class Turn {
 
   bool acknowledge() {
     const Findings findings = causes();
-    return save([](NodeState& state) {
+    return save([&](NodeState& state) {
              if (!state.drain) return;
-             // What shows again after a reboot is a new event, whoever resumed the node.
+             // What shows again after a reboot or a repair is a new event, whoever resumed the node.
              for (const auto& cause : state.drain->causes) {
-               if (!cause.rebooted) mark(state, kAcknowledged, cause.finding);
+               const Finding* now = find_by_id(assessment_.findings, cause.finding.id);
+               const bool gone =
+                   assessment_.settles(cause.finding.check) && (!now || now->severity != Verdict::Critical);
+               if (!cause.rebooted && !gone) mark(state, kAcknowledged, cause.finding);
              }
              state.drain.reset();
            }) &&

@@ -114,7 +114,7 @@ void remember_gpu(NodeState& state, const GpuId& gpu) {
 bool is_marked(const NodeState& state, std::string_view kind, const Finding& finding) {
   return std::ranges::any_of(state.marks, [&](const Mark& each) {
     return each.kind == kind && each.finding_id == finding.id &&
-           (kind != kAcknowledged || each.recurrences == finding.recurrences);
+           (kind != kAcknowledged || finding.recurrences <= each.recurrences);
   });
 }
 

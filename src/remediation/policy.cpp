@@ -32,6 +32,9 @@ std::optional<std::string> cause_obstacle(const Cause& cause, const NodeState& s
   const std::string_view rule = info(finding.rule).id;
   const double since = cause.rebooted ? 0 : cause.found;
 
+  // A GPU that has left the bus altogether raises no finding unless gpu.count is set.
+  const bool absent = finding.gpu && finding.gpu->pci && std::ranges::count(assessment.gpus, *finding.gpu->pci) == 0;
+  if (absent && finding.rule != Rule::GpuCount) return fmt::format("{} must be back and answer", label(*finding.gpu));
   if (info(finding.rule).lifetime == Lifetime::Event) {
     const bool open = std::ranges::any_of(state.faults, [&](const Fault& fault) {
       return fault.finding.id == finding.id && fault.finding.severity == Verdict::Critical;
@@ -46,13 +49,17 @@ std::optional<std::string> cause_obstacle(const Cause& cause, const NodeState& s
     return fmt::format("{} cannot be tested on an idle node, so it needs a reboot", rule);
   }
   if (!assessment.settles(finding.check, since)) return fmt::format("the {} check must run and pass", finding.check);
+  const Finding unread = unknown(finding.subject, "");
+  if (find_by_id(assessment.findings, unread.id) || find_by_id(assessment.findings, unread.id + "/rate"))
+    return fmt::format("{} must be readable", finding.subject);
   if (find_by_id(assessment.findings, finding.id)) return fmt::format("{} must clear", rule);
   return std::nullopt;
 }
 
 bool is_ours(const Drain& drain, const slurm::NodeStatus& node) {
-  const bool from_our_hook = drain.hook_failed && (node.reason == "Prolog error" || node.reason == "Epilog error");
-  return node.is_drained() && (node.reason == drain.reason || from_our_hook);
+  const auto reason = node.written_reason();
+  const bool from_our_hook = drain.hook_failed && (reason == "Prolog error" || reason == "Epilog error");
+  return node.is_drained() && (reason == drain.reason || from_our_hook);
 }
 
 bool is_judged_drain(const slurm::NodeStatus& node) {
@@ -109,7 +116,8 @@ std::optional<std::string> resume_obstacle(const Drain& drain, const NodeState& 
     if (auto obstacle = cause_obstacle(cause, state, assessment)) return obstacle;
   }
   for (const auto& finding : assessment.findings) {
-    const bool blocks = finding.severity == Verdict::Critical || finding.rule == Rule::RowRemapPending;
+    const bool registering = finding.rule == Rule::GpuFabric && finding.evidence.contains("state");
+    const bool blocks = finding.severity == Verdict::Critical || finding.rule == Rule::RowRemapPending || registering;
     if (blocks && !finding.acknowledged) return fmt::format("{} must clear", info(finding.rule).id);
   }
   for (const auto& check : assessment.checks) {
@@ -123,7 +131,7 @@ std::optional<std::string> resume_obstacle(const Drain& drain, const NodeState& 
 Step next_step(const std::optional<Drain>& drain, std::span<const Finding> faults, const slurm::NodeStatus& node,
                bool repaired) {
   if (drain && is_ours(*drain, node)) {
-    if (node.reason != drain->reason) return Step::Relabel;
+    if (node.written_reason() != drain->reason) return Step::Relabel;
     if (!drain->confirmed) {
       const bool definite = is_definite(drain->causes.at(0).finding) || std::ranges::any_of(faults, is_definite);
       return definite ? Step::Confirm : Step::Recount;

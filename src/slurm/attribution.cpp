@@ -28,4 +28,18 @@ std::vector<Holding> attribute(const Jobs& jobs, std::span<const Device> devices
   return holdings;
 }
 
+bool has_indices(const Job& job) {
+  return std::ranges::any_of(job.allocated,
+                             [](const std::string& claim) { return to_number<size_t>(claim).has_value(); });
+}
+
+void pin_devices(Job& job, std::span<const Device> devices, const GresOrder& order) {
+  for (auto& claim : job.allocated) {
+    for (size_t position = 0; position < devices.size() && to_number<size_t>(claim); ++position) {
+      if (names_device(claim, devices, position, order) && !devices[position].uuid().empty())
+        claim = devices[position].uuid();
+    }
+  }
+}
+
 }  // namespace gpuward::slurm

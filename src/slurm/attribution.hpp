@@ -28,4 +28,8 @@ struct Holding {
 // Which job holds, or last held, which device. `devices` are in PCI order, with MIG instances in place of their GPU.
 std::vector<Holding> attribute(const Jobs& jobs, std::span<const Device> devices, const GresOrder& order);
 
+bool has_indices(const Job& job);
+// Replaces each GRES index of the job that names a known device with that device's UUID.
+void pin_devices(Job& job, std::span<const Device> devices, const GresOrder& order);
+
 }  // namespace gpuward::slurm

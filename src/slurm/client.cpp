@@ -19,6 +19,17 @@ std::string value_or_nothing(std::string_view text) {
 
 }  // namespace
 
+std::string_view NodeStatus::written_reason() const {
+  const Strings kAppended{"not responding", "reboot issued", "reboot complete", "reboot timed out",
+                          "node unexpectedly rebooted"};
+  std::string_view text = reason;
+  for (size_t at = text.rfind(" : "); at != text.npos && has(kAppended, lower(text.substr(at + 3)));
+       at = text.rfind(" : ")) {
+    text = text.substr(0, at);
+  }
+  return text;
+}
+
 std::vector<NodeStatus> parse_nodes(std::string_view sinfo_output) {
   std::vector<NodeStatus> nodes;
   std::set<std::string_view> seen;
@@ -122,7 +133,7 @@ Result<std::optional<Job>> Client::look_up(Job job, const std::string& node, boo
       if (!name) return failure(name);
       job.name = valid_utf8(std::string_view(*name).substr(0, std::min<size_t>(name->rfind('\n'), 256)));
     }
-    if (job.from_prolog) return job;
+    if (job.from_prolog || !job.allocated.empty()) return job;
     const auto details = run({"scontrol", "--details", "show", "job", exact}, deadline);
     if (!details) return failure(details);
     for (const int index : parse_gres_indices(*details, node).value_or(std::vector<int>{})) {

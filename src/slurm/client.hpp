@@ -17,6 +17,8 @@ struct NodeStatus {
   std::string reason;  // Empty if there is none.
   double since = 0;    // When the reason was set, by slurmctld's clock.
 
+  // The reason without what slurmctld appends to it as a node reboots or falls silent.
+  std::string_view written_reason() const;
   bool is_drained() const { return has(states, "drain"); }
   bool is_out_of_service() const {
     return is_drained() || has(states, "down") || has(states, "fail") || !reason.empty();

@@ -106,6 +106,35 @@ TEST_F(Cluster, APersonsResumeStandsUntilTheFaultHappensAgain) {
   EXPECT_EQ(reason(1), "gpuward: gpu.xid GPU 3 (Xid 109)");
 }
 
+TEST_F(Cluster, AResumeCoversNeitherARepairedFaultsReturnNorAWorseOne) {
+  start(2);
+  machine(1).inject("xid gpu=3 code=48");
+  machine(2).inject("remove-gpu gpu=3");
+  for (const int node : {1, 2}) hook(node, "periodic");
+  machine(1).inject("reset-gpu gpu=3");
+  for (const int node : {1, 2}) {
+    update(node, {"state=resume"});
+    EXPECT_EQ(hook(node, "prolog").code, 0);
+  }
+  machine(1).inject("xid gpu=3 code=48");
+  machine(2).inject("remove-gpu gpu=4");
+  for (const int node : {1, 2}) EXPECT_EQ(hook(node, "prolog").code, 1);
+}
+
+TEST_F(Cluster, APortsDrainLiftsOnceThatPortIsSeenUp) {
+  start(1);
+  configure(1, "fabric.ports = {'mlx5_0/1' = 400, 'mlx5_1/1' = 400}");
+  machine(1).node.write("/sys/class/infiniband/mlx5_1/ports/1/counters/symbol_error", "N/A (no PMA)");
+  machine(1).inject("port device=mlx5_0 gbps=0");
+  hook(1, "periodic");
+  machine(1).node.write("/sys/class/infiniband/mlx5_0/ports/1/state", "?");
+  hook(1, "periodic");
+  EXPECT_EQ(reason(1), "gpuward: fabric.port_down mlx5_0/1");
+  machine(1).inject("port device=mlx5_0 gbps=400");
+  hook(1, "periodic");
+  EXPECT_EQ(reason(1), "none");
+}
+
 TEST_F(Cluster, ARebootProvesARepairButTheThirdTimeIsHeld) {
   start(1);
   for (int time = 1; time <= 3; ++time) {

@@ -81,10 +81,11 @@ TEST(Agent, LabelsSharedNodesAndSurvivesARestart) {
 TEST(Agent, FollowsShuffledMinorNumbers) {
   Simulated machine({.minors = {3, 2, 1, 0, 7, 6, 5, 4}});
   machine.node.write("/etc/slurm/slurm.conf", "ClusterName=test\n");
-  machine.hook("prolog", job_environment(5, "0,4"));
+
   for (const auto& [gres, expected] : {std::pair("Name=gpu File=/dev/nvidia[0-7]", "- - - 5 - - - 5"),
                                        std::pair("AutoDetect=nvml", "5 - - - 5 - - -")}) {
     machine.node.write("/etc/slurm/gres.conf", gres);
+    machine.hook("prolog", job_environment(5, "0,4"));
     const sim::RunningAgent agent(machine.path());
     EXPECT_HOLDERS(agent, expected);
   }

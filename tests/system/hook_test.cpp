@@ -121,6 +121,41 @@ TEST_F(Hook, AnXidIsBlamedOnTheJobThatHeldTheGpuThen) {
   EXPECT_THAT(findings.at(1).jobs, IsEmpty());
 }
 
+TEST_F(Hook, AGpuThatDropsOutOfTheListShiftsNoJob) {
+  hook("prolog", job_environment(55, "5"));
+  hook("prolog", job_environment(66, "6"));
+  inject("remove-gpu gpu=3");
+  inject("xid gpu=6 code=31");
+  EXPECT_EQ(check({"kernel"}).findings().at(0).jobs, (std::vector<JobId>{{"test", "66", 0}}));
+}
+
+TEST_F(Hook, InsideAJobsCgroupTheHiddenGpusAreNoFault) {
+  configure("gpu.count = 8");
+  hook("periodic");
+  node.write("/proc/self/cgroup", "0::" + job_cgroup("job_1") + "\n");
+  for (int slot = 0; slot < 6; ++slot) node.gpu(slot).present = false;
+  inject("heat gpu=7 celsius=85");
+  const Findings findings = hook("prolog", job_environment(1, "6,7"), {"--json"}).findings();
+  ASSERT_THAT(brief(findings), ElementsAre("unknown check.unknown gpu", "warn gpu.thermal GPU 7"));
+  EXPECT_EQ(findings[1].jobs.at(0).id, "1");
+}
+
+TEST_F(Hook, PrologsQueueingOnAHungSlurmAllDivert) {
+  write_script(path() + "/bin/sinfo", "sleep 600");
+  configure(fmt::format("remediation.mode = 'enforce'\nslurm.bin_dir = '{}/bin'\nslurm.timeout_s = 2", path()));
+  inject("xid gpu=3 code=79");
+  std::vector<std::future<Ran>> prologs;
+  for (int job = 1; job <= 6; ++job)
+    prologs.push_back(std::async(std::launch::async, [=, this] { return hook("prolog", job_environment(job, "0")); }));
+  for (auto& prolog : prologs) EXPECT_EQ(prolog.get().code, 1);
+}
+
+TEST_F(Hook, EndsBeforeSlurmWouldKillIt) {
+  install_dcgmi("sleep 600");
+  node.write("/etc/slurm/slurm.conf", "PrologEpilogTimeout=600\nEpilogTimeout=5\n");
+  EXPECT_THAT(hook("epilog", job_environment(1, "1")).out, HasSubstr("did not finish in time"));
+}
+
 TEST_F(Hook, ALostGpuIsNamedFromMemory) {
   configure("gpu.count = 8");
   hook("periodic");

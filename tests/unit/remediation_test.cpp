@@ -22,7 +22,7 @@ Finding in_check(const char* check, Finding finding) {
 const Finding kXid = in_check("kernel", finding(Rule::Xid, kGpu, "x").with("code", 48));
 const Finding kCount = in_check("gpu", finding(Rule::GpuCount, "", "x"));
 const Finding kHeat = in_check("gpu", finding(Rule::Thermal, kGpu, "x"));
-const Assessment kPassing{.checks = {{"gpu"}, {"kernel"}}};
+const Assessment kPassing{.checks = {{"gpu"}, {"kernel"}}, .gpus = {*kGpu.pci}};
 
 GpuValues values(std::initializer_list<std::pair<Metric, double>> list) {
   GpuValues result;
@@ -138,6 +138,22 @@ RC_GTEST_PROP(Policy, SomeoneElsesDrainIsNeverTouched, (bool has_record, bool co
   const auto drain = has_record ? std::optional(Drain{"gpuward: gpu.count", {{kCount}}, confirmed}) : std::nullopt;
   const Step step = next_step(drain, *rc::gen::element(Findings{}, Findings{kXid}, Findings{kCount}), node, repaired);
   RC_ASSERT(step == Step::LeaveAlone || step == Step::Forget);
+}
+
+TEST(Policy, WhatSlurmAppendsToOurReasonLeavesItOurs) {
+  const auto step = [](const char* reason) {
+    return next_step(Drain{"r", {{kCount}}, true}, {}, {"n", {"down", "drain"}, reason}, true);
+  };
+  EXPECT_EQ(step("r : reboot issued : Not responding"), Step::Resume);
+  EXPECT_EQ(step("r : ticket 12"), Step::Forget);
+}
+
+TEST(Policy, AGpuMustBeBackAndInItsFabric) {
+  const Drain drain{.causes = {{kXid, 0, true}}};
+  Assessment after_reboot = kPassing;
+  after_reboot.findings = {finding(Rule::GpuFabric, kGpu, "x").as(Verdict::Warn).with("state", 2)};
+  EXPECT_THAT(resume_obstacle(drain, {}, after_reboot).value(), HasSubstr("gpu.fabric"));
+  EXPECT_THAT(resume_obstacle(drain, {}, {.checks = kPassing.checks}).value(), HasSubstr("GPU 3 must be back"));
 }
 
 TEST(Policy, ANodeThatIsToRebootStaysDrained) {

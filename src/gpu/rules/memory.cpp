@@ -32,7 +32,8 @@ void judge_memory(const GpuState& gpu, const Context& context, Findings& finding
   if (values.is_set(EccUncorrected)) {
     const auto count = static_cast<size_t>(*values[EccUncorrected]);
     report(Rule::EccUncorrected, counted(count, "uncorrectable ECC error") + " since the last reset")
-        .with("count", count);
+        .with("count", count)
+        .recurrences = static_cast<int64_t>(count) - 1;
   }
   if (values.is_set(SramThresholdExceeded)) report(Rule::SramThreshold, "SRAM errors passed the limit; RMA candidate");
   if (values.is_set(RemapFailed)) report(Rule::RowRemapFailed, "a bad memory row could not be remapped; RMA candidate");

@@ -46,11 +46,13 @@ std::optional<Finding> judge_count(const Context& context) {
   const size_t expected =
       configured ? static_cast<size_t>(*configured) : std::max(found, context.reading.on_bus.size());
   if (found == expected) return std::nullopt;
+  if (context.reading.confined) return unknown("gpu", "this runs inside a job, so only the job's own GPUs can be seen");
   Finding result = finding(Rule::GpuCount, "",
                            fmt::format("the driver lists {}, but {} {}", counted(found, "GPU"),
                                        configured ? "gpu.count is" : "the PCI bus has", expected));
   result.with("found", found).with("expected", expected);
   if (found > expected) return result.as(Verdict::Warn);
+  result.recurrences = static_cast<int64_t>(expected - found) - 1;
   const auto missing = missing_gpus(context);
   if (missing.size() != expected - found) return result;
   Strings addresses;
