@@ -2,6 +2,7 @@
 
 #include "core/json.hpp"
 #include "node/render.hpp"
+#include "os/log.hpp"
 #include "os/paths.hpp"
 #include "sim/running_agent.hpp"
 #include "sim/scenario.hpp"
@@ -86,7 +87,7 @@ class Tour {
       const Finding* known = find_by_id(shown_, each.id);
       if (!known || known->severity != each.severity) fresh.push_back(each);
     }
-    say(node::finding_lines(fresh, node::Style::of_standard_output()));
+    say(node::finding_lines(fresh, os::output_style()));
     for (const auto& each : shown_) {
       if (!find_by_id(now, each.id)) say(fmt::format("  closed    {}  {}\n", info(each.rule).id, part_label(each)));
     }

@@ -60,7 +60,7 @@ std::string rules_page() {
                           "[Slurm](../slurm.md#when-a-node-is-drained) explains definite and judged.");
   text += "\n| Rule | Default | Kind | Meaning |\n|---|---|---|---|\n";
   for (const auto& rule : all_rules()) {
-    constexpr std::string_view kLifetimes[] = {"condition", "intermittent", "event"};
+    constexpr std::string_view kLifetimes[] = {"condition", "intermittent", "event", "of a job"};
     text += fmt::format("| `{}` | {} | {} {} | {}. {} |\n", rule.id, name(rule.severity),
                         rule.certainty == Certainty::Definite ? "definite" : "judged",
                         kLifetimes[static_cast<size_t>(rule.lifetime)], rule.title, rule.meaning);

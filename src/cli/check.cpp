@@ -2,6 +2,7 @@
 #include "core/json.hpp"
 #include "node/monitor.hpp"
 #include "node/render.hpp"
+#include "os/log.hpp"
 
 namespace gpuward::cli {
 namespace {
@@ -51,8 +52,7 @@ Result<int> check(const Globals& globals, const CheckOptions& options) {
       monitor.assess({.checks = options.names.empty() ? checks_of(*config, profile) : options.names,
                       .deadline = os::Deadline::in(profile.deadline_s - kMargin),
                       .dcgm_level = std::max(profile.dcgm_level, has(options.names, "dcgm") ? 1 : 0)});
-  print(globals.json ? node::render_json(assessment)
-                     : node::render_text(assessment, node::Style::of_standard_output()));
+  print(globals.json ? node::render_json(assessment) : node::render_text(assessment, os::output_style()));
   return nagios_exit_code(assessment.verdict());
 }
 

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "kernel/saved_log.hpp"
 #include "node/render.hpp"
+#include "os/log.hpp"
 
 namespace gpuward::cli {
 
@@ -23,7 +24,7 @@ Result<int> logs(const Globals& globals, Strings files) {
   if (globals.json) {
     print(node::render_json(findings));
   } else {
-    const auto style = node::Style::of_standard_output();
+    const auto style = os::output_style();
     const std::string subject = files.size() > 1  ? "this set of logs"
                                 : files[0] == "-" ? "the log"
                                                   : printable(files[0]);

@@ -1,30 +1,12 @@
 #include "cli/commands.hpp"
 #include "core/json.hpp"
+#include "core/table.hpp"
 
 namespace gpuward::cli {
 namespace {
 
-constexpr size_t kWidth = 100;
-
-std::string wrapped(std::string_view text, std::string line) {
-  const size_t indent = line.size();
-  std::string result;
-  for (const auto word : words(text)) {
-    if (line.size() > indent && line.size() + word.size() >= kWidth)
-      result += std::exchange(line, std::string(indent, ' ')) + "\n";
-    line.append(line.size() > indent ? " " : "").append(word);
-  }
-  return result + line + "\n";
-}
-
-Strings steps_of(const RuleInfo& rule) {
-  Strings steps(rule.steps.begin(), rule.steps.end());
-  std::erase(steps, "");
-  return steps;
-}
-
 std::string effect_of(const RuleInfo& rule) {
-  if (rule.severity == Verdict::Unknown) return "It never drains a node.";
+  if (rule.severity == Verdict::Unknown || rule.lifetime == Lifetime::Job) return "It never drains a node.";
   const std::string_view lifts = rule.lifetime == Lifetime::Condition ? "once the check passes"
                                  : rule.action == Action::ResetGpu    ? "after a GPU reset or a reboot"
                                                                       : "after a reboot";
@@ -32,20 +14,10 @@ std::string effect_of(const RuleInfo& rule) {
                      rule.certainty == Certainty::Definite ? "at once" : "if the circuit breaker allows", lifts);
 }
 
-Json to_json(const RuleInfo& rule) {
-  return {{"rule", rule.id},
-          {"title", rule.title},
-          {"severity", name(rule.severity)},
-          {"action", name(rule.action)},
-          {"definite", rule.certainty == Certainty::Definite},
-          {"meaning", rule.meaning},
-          {"steps", steps_of(rule)}};
-}
-
 void list_rules(bool as_json) {
   Json list = Json::array();
   for (const auto& rule : all_rules()) {
-    list.push_back(to_json(rule));
+    list.push_back(rule);
     if (!as_json) print(fmt::format("{:24}  {:8}  {}\n", rule.id, name(rule.severity), rule.title));
   }
   if (as_json) print(dump({{"rules", list}}, 2) + "\n");
@@ -65,9 +37,9 @@ Result<int> runbook(const Globals& globals, const std::string& id) {
   }
   const RuleInfo& rule = info(*found);
   std::string text = fmt::format("{}: {}\n\n{}\n", rule.id, rule.title,
-                                 wrapped(fmt::format("{} {}", rule.meaning, effect_of(rule)), ""));
-  for (int number = 0; const auto& step : steps_of(rule)) text += wrapped(step, fmt::format("  {}. ", ++number));
-  print(globals.json ? dump(to_json(rule), 2) + "\n" : text);
+                                 wrapped("", fmt::format("{} {}", rule.meaning, effect_of(rule))));
+  for (int number = 0; const auto& step : steps_of(rule)) text += wrapped(fmt::format("  {}. ", ++number), step);
+  print(globals.json ? dump(rule, 2) + "\n" : text);
   return 0;
 }
 

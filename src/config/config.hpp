@@ -9,6 +9,7 @@
 #include "host/storage.hpp"
 #include "host/system.hpp"
 #include "remediation/settings.hpp"
+#include "report/settings.hpp"
 #include "slurm/settings.hpp"
 
 namespace gpuward {
@@ -29,6 +30,7 @@ struct Config {
   host::StorageSettings storage;
   slurm::Settings slurm;
   remediation::Settings remediation;
+  report::Settings report;
   std::vector<host::SiteCheck> site_checks;
 
   double kernel_warning_s = 3600;

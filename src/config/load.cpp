@@ -3,6 +3,7 @@
 #include "config/schema.hpp"
 #include "os/paths.hpp"
 #include "os/text_source.hpp"
+#include "report/models.hpp"
 
 namespace gpuward {
 namespace {
@@ -75,6 +76,11 @@ void read(const toml::node& node, const Setting& setting, std::map<std::string, 
     check_choice(item, setting, name);
     const bool lacks_port = setting.key == "fabric.ports" && !to_number<int>(after(name, "/").value_or(""));
     if (lacks_port) reject(item, "fabric.ports names a port as \"DEVICE/NUMBER\", as \"mlx5_0/1\", not \"{}\"", name);
+    const auto roof = after_last(name, "/").value_or("");
+    if (setting.key == "report.roofs" && roof != "bandwidth" && std::ranges::count(report::kPipeNames, roof) == 0)
+      reject(item,
+             "report.roofs names a roof as \"MODEL/PIPE\" or \"MODEL/bandwidth\", as \"NVIDIA H200/fp16\", not \"{}\"",
+             name);
     values[name] = number_of(item, setting);
   }
 }

@@ -15,10 +15,11 @@ Setting path(std::string key, T* target, std::string help) {
   return {.key = std::move(key), .target = target, .help = std::move(help), .is_path = true};
 }
 
-Strings judged_rule_ids() {
+Strings node_rule_ids(bool judged_only) {
   Strings ids;
   for (const auto& rule : all_rules()) {
-    if (rule.certainty == Certainty::Judged && rule.severity != Verdict::Unknown) ids.emplace_back(rule.id);
+    const bool is_judged = rule.certainty == Certainty::Judged && rule.severity != Verdict::Unknown;
+    if (rule.lifetime != Lifetime::Job && (is_judged || !judged_only)) ids.emplace_back(rule.id);
   }
   return ids;
 }
@@ -60,6 +61,7 @@ Strings checks_of(const Config& config, const Profile& profile) {
 }
 
 std::vector<Setting> settings_of(Config& c) {
+  const Strings classes{"0", "1", "2", "3", "4", "5", "6", "7"};
   std::vector<Setting> settings{
       one_of("remediation.mode", &c.remediation.mode,
              "`observe` records what would be done; `enforce` drains, resumes and diverts jobs.",
@@ -142,9 +144,30 @@ std::vector<Setting> settings_of(Config& c) {
       {"agent.export_user", &c.agent.export_user, "Put the user's name on `gpuward_job_info`."},
       {"agent.export_job_name", &c.agent.export_job_name, "Put the job's name on `gpuward_job_info`."},
 
-      one_of("rules.critical", &c.rules.critical, "Judged rules whose warnings are made critical.", judged_rule_ids()),
-      one_of("rules.warn", &c.rules.warn, "Rules that at most warn, and so never drain.", all_rule_ids()),
-      one_of("rules.ignore", &c.rules.ignore, "Rules that are not reported.", all_rule_ids()),
+      {"report.idle_ratio", &c.report.idle_ratio, "A GPU is idle below this utilisation.", 0.001, 1},
+      {"report.idle_s", &c.report.idle_s, "It is a finding after this long in a row.", 0.1},
+      {"report.hang_s", &c.report.hang_s, "A GPU that spins for this long is a suspected hang.", 0.1},
+      {"report.hang_power_ratio", &c.report.hang_power_ratio,
+       "A spinning GPU draws at most this share of its power limit.", 0, 1},
+      {"report.balance_warn_ratio", &c.report.balance_warn_ratio, "Warn below this load balance.", 0, 1},
+      {"report.throttled_s", &c.report.throttled_s, "Warn when a GPU was slowed for this long in all.", 0.1},
+      {"report.compute_ratio", &c.report.compute_ratio, "A sample is compute from this SM activity.", 0, 1},
+      {"report.communication_mb_per_s", &c.report.communication_mb_per_s,
+       "It is communication from this NVLink or network traffic."},
+      {"report.io_mb_per_s", &c.report.io_mb_per_s, "It is I/O from this file-system traffic."},
+      {"report.cpu_ratio", &c.report.cpu_ratio, "The CPUs are active from this share of the node's.", 0, 1},
+      {"report.regression_ratio", &c.report.regression_ratio,
+       "`--compare` points out changes of more than this share of the baseline.", 0, 10},
+      one_of("report.mpi_classes", &c.report.mpi_classes, "Slingshot traffic classes that carry MPI.", classes),
+      one_of("report.io_classes", &c.report.io_classes, "Those that carry file-system traffic.", classes),
+      one_of("report.tcp_classes", &c.report.tcp_classes, "Those that carry TCP.", classes),
+      {"report.roofs", &c.report.roofs,
+       "Adds to or overrides a model's roofs: `{ \"NVIDIA H200/fp16\" = 267.6, \"NVIDIA H200/bandwidth\" = 4890 }`. "
+       "The pipes, in TFLOP/s, are `fp64`, `fp64_tensor`, `fp32`, `fp16` and `tensor`; the bandwidth is in GB/s."},
+      one_of("rules.critical", &c.rules.critical, "Judged rules whose warnings are made critical.",
+             node_rule_ids(true)),
+      one_of("rules.warn", &c.rules.warn, "Rules that at most warn, and so never drain.", node_rule_ids(false)),
+      one_of("rules.ignore", &c.rules.ignore, "Rules that are not reported.", node_rule_ids(false)),
   };
   std::erase(settings.back().choices, info(Rule::Unknown).id);  // Unknown is never ok: skip the check instead.
 

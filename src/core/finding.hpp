@@ -31,8 +31,9 @@ struct Finding {
   std::optional<double> first_seen;
   std::optional<double> last_seen;
   std::map<std::string, EvidenceValue, std::less<>> evidence;
-  bool acknowledged = false;  // A person resumed the node in spite of it.
-  int64_t recurrences = 0;    // Grows when a critical fault happens again or gets worse.
+  bool acknowledged = false;        // A person resumed the node in spite of it.
+  int64_t recurrences = 0;          // Grows when a critical fault happens again or gets worse.
+  std::optional<double> closed_at;  // Only the hub remembers findings that are over.
 
   bool operator==(const Finding&) const = default;
 

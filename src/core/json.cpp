@@ -1,7 +1,5 @@
 #include "core/json.hpp"
 
-#include "core/time.hpp"
-
 namespace gpuward {
 namespace {
 
@@ -39,6 +37,15 @@ EvidenceValue evidence_value(const Json& json) {
 
 }  // namespace
 
+void to_json(Json& json, Instant time) { json = iso_time(time.seconds); }
+
+void from_json(const Json& json, Instant& time) {
+  std::string_view text = json.get_ref<const std::string&>();
+  const auto written = take_iso_time(text);
+  if (!written) throw std::invalid_argument("a time is not in ISO 8601");
+  time.seconds = written->seconds;
+}
+
 void to_json(Json& json, const GpuId& gpu) {
   json = {{"uuid", text_or_null(gpu.uuid)},
           {"index", gpu.index},
@@ -60,6 +67,16 @@ void from_json(const Json& json, JobId& job) {
   job = {text_member(json, "cluster"), text_member(json, "id"), json.value("attempt", 0)};
 }
 
+void to_json(Json& json, const RuleInfo& rule) {
+  json = {{"rule", rule.id},
+          {"title", rule.title},
+          {"severity", name(rule.severity)},
+          {"action", name(rule.action)},
+          {"definite", rule.certainty == Certainty::Definite},
+          {"meaning", rule.meaning},
+          {"steps", steps_of(rule)}};
+}
+
 void to_json(Json& json, const Finding& finding) {
   Json evidence = Json::object();
   for (const auto& [key, value] : finding.evidence) {
@@ -68,7 +85,9 @@ void to_json(Json& json, const Finding& finding) {
   json = {{"id", finding.id},
           {"rule", info(finding.rule).id},
           {"severity", name(finding.severity)},
-          {"state", finding.acknowledged ? "acknowledged" : "open"},
+          {"state", finding.closed_at      ? "closed"
+                    : finding.acknowledged ? "acknowledged"
+                                           : "open"},
           {"summary", finding.summary},
           {"action", name(finding.action)},
           {"first_seen", time_or_null(finding.first_seen)},
@@ -79,6 +98,7 @@ void to_json(Json& json, const Finding& finding) {
           {"evidence", std::move(evidence)}};
   if (!finding.subject.empty()) json["subject"] = finding.subject;
   if (!finding.check.empty()) json["check"] = finding.check;
+  if (finding.closed_at) json["closed_at"] = iso_time(*finding.closed_at);
   if (finding.recurrences > 0) json["recurrences"] = finding.recurrences;
 }
 
@@ -96,7 +116,8 @@ void from_json(const Json& json, Finding& finding) {
              .first_seen = time_member(json, "first_seen"),
              .last_seen = time_member(json, "last_seen"),
              .acknowledged = text_member(json, "state") == "acknowledged",
-             .recurrences = json.value("recurrences", int64_t{0})};
+             .recurrences = json.value("recurrences", int64_t{0}),
+             .closed_at = time_member(json, "closed_at")};
   for (const auto& [key, value] : json.at("evidence").items()) finding.evidence[key] = evidence_value(value);
 }
 

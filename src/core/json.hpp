@@ -6,6 +6,7 @@
 
 #include "core/finding.hpp"
 #include "core/result.hpp"
+#include "core/time.hpp"
 
 namespace nlohmann {
 
@@ -25,10 +26,13 @@ namespace gpuward {
 
 using Json = nlohmann::ordered_json;
 
+void to_json(Json& json, Instant time);
+void from_json(const Json& json, Instant& time);
 void to_json(Json& json, const GpuId& gpu);
 void from_json(const Json& json, GpuId& gpu);
 void to_json(Json& json, const JobId& job);
 void from_json(const Json& json, JobId& job);
+void to_json(Json& json, const RuleInfo& rule);
 void to_json(Json& json, const Finding& finding);
 void from_json(const Json& json, Finding& finding);
 

@@ -403,6 +403,65 @@ constexpr RuleInfo kRules[] = {
      "A [[site_check]] command exited 1 (warn) or 2 (critical). The finding holds the first line of its output.",
      {"Run it alone: `gpuward check NAME`.",
       "Follow the site's own notes. A drain lifts at the first periodic hook in which the check passes."}},
+    {Rule::JobIdleGpu,
+     "job.idle_gpu",
+     Warn,
+     None,
+     Judged,
+     Job,
+     "A job holds a GPU that it does not use",
+     "Utilisation stayed under 5% for 10 minutes in a row. A gap in the samples does not count.",
+     {"If the GPU was never used, ask for fewer, or check that each rank picks its own device.",
+      "If it was idle at the start or the end, move that work into a CPU job.",
+      "If it has been idle since some time, see whether the program died or waits for input while its job lives on."}},
+    {Rule::JobMemoryLeak,
+     "job.memory_leak",
+     Warn,
+     None,
+     Judged,
+     Job,
+     "A job's GPU memory keeps growing",
+     "After a warm-up, the least memory in use rose steadily for 20 minutes or more. A caching allocator that levels "
+     "off, or one large step, does not count. A leak inside a pool reserved up front cannot be seen.",
+     {"Checkpoint before the time that the finding gives.",
+      "In PyTorch, record `torch.cuda.memory._record_memory_history()` for some steps, and look for tensors that "
+      "outlive one."}},
+    {Rule::JobHang,
+     "job.hang",
+     Critical,
+     RestartJob,
+     Judged,
+     Job,
+     "A job seems to hang",
+     "For 10 minutes a GPU read fully busy at under 30% of its power limit, with no memory traffic, arithmetic or "
+     "communication: a kernel waiting for a peer. It only warns if the job moved on, or if only utilisation and power "
+     "were measured. gpuward never cancels the job.",
+     {"Check that the job's log has stopped too.",
+      "Take a stack of each rank with `py-spy dump --pid PID`. Start with GPUs that read 0%: their ranks are not in "
+      "the collective.",
+      "Look in `gpuward status` for a hardware finding on the job's nodes, then requeue the job."}},
+    {Rule::JobThrottled,
+     "job.throttled",
+     Warn,
+     Inspect,
+     Judged,
+     Job,
+     "A job's GPU was slowed down",
+     "Heat, the power brake or a hardware slowdown held its clocks down for a minute or more in all. Running at the "
+     "power cap is normal, and does not count.",
+     {"Tell the operators which node and GPU it was.",
+      "Operators: see `gpuward runbook gpu.thermal` and `gpuward runbook gpu.power_brake`."}},
+    {Rule::JobImbalance,
+     "job.imbalance",
+     Warn,
+     None,
+     Judged,
+     Job,
+     "A job's GPUs are unevenly loaded",
+     "The mean GPU had under 80% of the busiest one's SM activity, or of its utilisation where that is all there is.",
+     {"Compare the size of each rank's shard or pipeline stage.",
+      "A rank that waits in a collective can look busy, so the GPU that stands out from the rest may be the slow "
+      "one."}},
     {Rule::RecordsLost,
      "kernel.records_lost",
      Unknown,
@@ -446,6 +505,12 @@ Strings all_rule_ids() {
 }
 
 const RuleInfo& info(Rule rule) { return kRules[static_cast<size_t>(rule)]; }
+
+Strings steps_of(const RuleInfo& rule) {
+  Strings steps(rule.steps.begin(), rule.steps.end());
+  std::erase(steps, "");
+  return steps;
+}
 
 std::optional<Rule> find_rule(std::string_view id) {
   for (const auto& rule : kRules) {

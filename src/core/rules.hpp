@@ -48,6 +48,11 @@ enum class Rule : uint8_t {
   PacketErrors,
   CounterSaturated,
   SiteCheck,
+  JobIdleGpu,
+  JobMemoryLeak,
+  JobHang,
+  JobThrottled,
+  JobImbalance,
   RecordsLost,
   Unknown,
 };
@@ -61,6 +66,7 @@ enum class Lifetime : uint8_t {
   Condition,     // Can be measured again at any time, so its absence proves a repair.
   Intermittent,  // Goes away on an idle node, so its absence proves nothing.
   Event,         // Happens once, and is remembered until there is proof of a repair.
+  Job,           // Is about how a job runs, and never counts against a node.
 };
 
 struct RuleInfo {
@@ -78,6 +84,7 @@ struct RuleInfo {
 std::span<const RuleInfo> all_rules();
 Strings all_rule_ids();
 const RuleInfo& info(Rule rule);
+Strings steps_of(const RuleInfo& rule);
 std::optional<Rule> find_rule(std::string_view id);
 
 }  // namespace gpuward

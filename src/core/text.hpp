@@ -18,6 +18,7 @@ bool has(std::span<const std::string> list, std::string_view item);
 
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+std::string upper(std::string_view text);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
 // The views point into `text`. `split` keeps empty fields; `words` and `lines` drop them.

@@ -13,6 +13,13 @@ struct Moment {
   double uptime = 0;
 };
 
+// A wall time that JSON spells out as text.
+struct Instant {
+  double seconds = 0;
+
+  auto operator<=>(const Instant&) const = default;
+};
+
 constexpr double kMinute = 60;
 constexpr double kHour = 3600;
 constexpr double kDay = 86400;

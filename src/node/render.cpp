@@ -1,7 +1,6 @@
 #include "node/render.hpp"
 
 #include "core/json.hpp"
-#include "os/process.hpp"
 
 namespace gpuward::node {
 namespace {
@@ -47,15 +46,6 @@ Json report(std::span<const Finding> findings) {
 }
 
 }  // namespace
-
-Style Style::of_standard_output() {
-  return {isatty(STDOUT_FILENO) == 1 && os::environment_variable("NO_COLOR").empty()};
-}
-
-std::string Style::paint(Verdict verdict, std::string_view text) const {
-  constexpr int kColours[] = {32, 36, 33, 31};
-  return colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", kColours[static_cast<size_t>(verdict)], text) : std::string(text);
-}
 
 std::string verdict_line(std::string_view subject, std::span<const Finding> findings, Style style) {
   constexpr std::string_view kWords[] = {"OK", "UNKNOWN", "WARNING", "CRITICAL"};

@@ -4,18 +4,11 @@
 #include <string>
 
 #include "core/assessment.hpp"
+#include "core/style.hpp"
 #include "remediation/action_log.hpp"
 
 // Findings for people and for programs. Text leads with the answer, then the evidence, then the next step.
 namespace gpuward::node {
-
-struct Style {
-  bool colour = false;
-
-  // Colour only on a terminal, and not under NO_COLOR.
-  static Style of_standard_output();
-  std::string paint(Verdict verdict, std::string_view text) const;
-};
 
 // "CRITICAL: gpu3 has 1 critical finding and 2 warnings."
 std::string verdict_line(std::string_view subject, std::span<const Finding> findings, Style style);

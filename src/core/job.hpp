@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/text.hpp"
+#include "core/time.hpp"
+
+namespace gpuward {
+
+// One run of a job, as the scheduler tells it. The name and the account are a user's own text.
+struct JobRecord {
+  std::string cluster;
+  std::string id;  // Raw: each task of an array has its own.
+  int attempt = 0;
+  std::string array_job_id;
+  std::string array_task_id;
+  std::string name;
+  std::string user;
+  std::optional<int64_t> uid;
+  std::string account;
+  std::string partition;
+  std::string state;  // Slurm's word, as "RUNNING" or "COMPLETED"; "ENDED" if nothing says how.
+  std::optional<Instant> submit;
+  Instant start;
+  std::optional<Instant> end;
+  Strings nodes;
+  std::optional<int> gpus;
+
+  bool operator==(const JobRecord&) const = default;
+
+  // As its owner knows it.
+  std::string display_id() const { return array_task_id.empty() ? id : array_job_id + "_" + array_task_id; }
+};
+void json_fields(JobRecord& j, auto&& field) {
+  field("cluster", j.cluster);
+  field("id", j.id);
+  field("attempt", j.attempt);
+  field("array_job_id", j.array_job_id);
+  field("array_task_id", j.array_task_id);
+  field("name", j.name);
+  field("user", j.user);
+  field("uid", j.uid);
+  field("account", j.account);
+  field("partition", j.partition);
+  field("state", j.state);
+  field("submit", j.submit);
+  field("start", j.start);
+  field("end", j.end);
+  field("nodes", j.nodes);
+  field("gpus", j.gpus);
+}
+
+}  // namespace gpuward

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/finding.hpp"
+#include "core/job.hpp"
+
+// The bodies of the hub's REST API, which docs/reference/openapi.json describes. Members may only be added.
+namespace gpuward::link {
+
+template <class T>
+struct Page {
+  std::vector<T> items;
+  std::optional<std::string> next;  // Goes in the `after` parameter of the next request.
+};
+template <class T>
+void json_fields(Page<T>& p, auto&& field) {
+  field("items", p.items);
+  field("next", p.next);
+}
+
+struct Session {
+  std::string role;  // "operator" or "user".
+  std::string name;
+  std::string cluster;
+  std::string version;
+};
+void json_fields(Session& s, auto&& field) {
+  field("role", s.role);
+  field("name", s.name);
+  field("cluster", s.cluster);
+  field("version", s.version);
+}
+
+struct GpuGlance {
+  std::optional<int> index;
+  std::string uuid;
+  std::string model;
+  std::string verdict;
+  std::optional<double> utilization;
+  Strings jobs;
+
+  bool operator==(const GpuGlance&) const = default;
+};
+void json_fields(GpuGlance& g, auto&& field) {
+  field("index", g.index);
+  field("uuid", g.uuid);
+  field("model", g.model);
+  field("verdict", g.verdict);
+  field("utilization", g.utilization);
+  field("jobs", g.jobs);
+}
+
+struct DrainView {
+  std::string reason;
+  bool ours = false;
+  std::optional<Instant> since;
+  Findings evidence;  // What gpuward drained it for or, under someone else's drain, what is critical now.
+};
+void json_fields(DrainView& d, auto&& field) {
+  field("reason", d.reason);
+  field("ours", d.ours);
+  field("since", d.since);
+  field("evidence", d.evidence);
+}
+
+struct NodeView {
+  std::string name;
+  std::string verdict;  // "unknown" unless the agent is reporting.
+  std::string agent;    // "reporting", "silent", or "none" if one has never been heard.
+  std::optional<Instant> last_seen;
+  std::string version;
+  std::string slurm_state;  // As "idle+drain"; empty if Slurm does not know the node.
+  std::optional<DrainView> drain;
+  int64_t dropped_samples = 0;  // By its full spool, in all.
+  int64_t dropped_events = 0;
+  std::vector<GpuGlance> gpus;
+  Findings findings;  // The open ones.
+};
+void json_fields(NodeView& n, auto&& field) {
+  field("name", n.name);
+  field("verdict", n.verdict);
+  field("agent", n.agent);
+  field("last_seen", n.last_seen);
+  field("version", n.version);
+  field("slurm_state", n.slurm_state);
+  field("drain", n.drain);
+  field("dropped_samples", n.dropped_samples);
+  field("dropped_events", n.dropped_events);
+  field("gpus", n.gpus);
+  field("findings", n.findings);
+}
+
+struct Status {
+  Instant time;
+  std::string cluster;
+  int nodes = 0;
+  int ok = 0;  // These four add up to `nodes`.
+  int warn = 0;
+  int critical = 0;
+  int unknown = 0;
+  int drained = 0;
+  int silent = 0;
+  int without_agent = 0;
+  int gpus = 0;
+  int allocated_gpus = 0;
+  std::optional<double> utilization;  // Of the allocated GPUs.
+  int running_jobs = 0;
+  Strings problems;  // The hub's own, as a Slurm that does not answer.
+};
+void json_fields(Status& s, auto&& field) {
+  field("time", s.time);
+  field("cluster", s.cluster);
+  field("nodes", s.nodes);
+  field("ok", s.ok);
+  field("warn", s.warn);
+  field("critical", s.critical);
+  field("unknown", s.unknown);
+  field("drained", s.drained);
+  field("silent", s.silent);
+  field("without_agent", s.without_agent);
+  field("gpus", s.gpus);
+  field("allocated_gpus", s.allocated_gpus);
+  field("utilization", s.utilization);
+  field("running_jobs", s.running_jobs);
+  field("problems", s.problems);
+}
+
+// The last three are those of the final card or, while the job runs, of its open findings; else empty.
+struct JobView {
+  JobRecord job;
+  std::string verdict;
+  std::string headline;
+  std::optional<double> utilization;
+};
+void json_fields(JobView& j, auto&& field) {
+  json_fields(j.job, field);
+  field("verdict", j.verdict);
+  field("headline", j.headline);
+  field("utilization", j.utilization);
+}
+
+// A line of a node's action log.
+struct ActionView {
+  Instant time;
+  std::string node;
+  std::string action;
+  std::string summary;
+};
+void json_fields(ActionView& a, auto&& field) {
+  field("time", a.time);
+  field("node", a.node);
+  field("action", a.action);
+  field("summary", a.summary);
+}
+
+}  // namespace gpuward::link

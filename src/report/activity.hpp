@@ -1,0 +1,36 @@
+#pragma once
+
+#include "report/card.hpp"
+#include "report/rows.hpp"
+#include "report/settings.hpp"
+
+namespace gpuward::report {
+
+// Sorts samples into compute, communication, I/O, mixed and idle.
+class ActivityTally {
+ public:
+  void add(const Row& row, const Settings& settings);
+  // Each of the GPU's samples stands for `seconds`.
+  void merge_gpu(const ActivityTally& gpu, double seconds);
+
+  Activity activity() const;
+
+ private:
+  // Two things, over the samples in which both were measured.
+  struct Pair {
+    double first = 0;
+    double second = 0;
+    double both = 0;
+
+    void add(bool is_first, bool is_second);
+    void merge(const Pair& other, double weight);
+    Figure co_activity() const;
+  };
+
+  std::array<double, 8> by_classes_{};  // The index has a bit for each class that was active.
+  unsigned measured_ = 0;
+  Pair communication_;
+  Pair cpu_;
+};
+
+}  // namespace gpuward::report

@@ -1,0 +1,228 @@
+#include "report/builder.hpp"
+
+#include <numeric>
+#include <set>
+
+#include "report/balance.hpp"
+#include "report/findings.hpp"
+#include "report/verdict.hpp"
+#include "report/words.hpp"
+
+namespace gpuward::report {
+namespace {
+
+using enum Channel;
+
+std::string_view name_of_signal(Channel channel) {
+  return channel == Utilization ? "utilization" : channel == EngineActive ? "engine_active" : "sm_active";
+}
+
+// What all have in common, or `otherwise`.
+std::string common(const std::set<std::string>& values, const std::string& otherwise) {
+  return values.size() > 1 ? otherwise : values.empty() ? "" : *values.begin();
+}
+
+// "gpu2" before "gpu10".
+auto natural_order(const GpuIdentity& gpu) {
+  return std::tuple(gpu.node.size(), std::string_view(gpu.node), gpu.id.index, gpu.id.pci,
+                    std::string_view(gpu.id.uuid), gpu.mig_instance);
+}
+
+}  // namespace
+
+struct CardBuilder::State {
+  State(Subject about, Settings thresholds)
+      : subject(std::move(about)),
+        settings(std::move(thresholds)),
+        by_utilization(settings.idle_ratio),
+        by_sm(settings.idle_ratio) {}
+
+  void close(Track& track, double end);
+  GpuCard describe(const Track& track, const Symptoms& found) const;
+  void summarize(Summary& summary) const;
+  void judge_balance(Card& card);
+  Roofs roofs_of(const GpuIdentity& gpu) const {
+    return gpu.mig_instance ? Roofs{} : report::roofs_of(gpu.model, settings);
+  }
+  bool is_timed() const { return subject.clock != Clock::None; }
+
+  const Subject subject;
+  const Settings settings;
+  std::vector<std::unique_ptr<Track>> tracks;  // Null once closed.
+
+  // The rest is about the closed ones.
+  std::vector<GpuCard> gpus;
+  std::vector<Symptoms> symptoms;
+  std::array<Spread, kChannels> means;
+  std::array<Spread, kChannels> peaks;
+  Spread utilization, times, intervals, nvlink, joules;
+  double gpu_seconds = 0, used_seconds = 0, covered_seconds = 0, metered_seconds = 0;
+  std::set<std::string> nodes, models, utilization_sources, energy_sources;
+  Balance by_utilization, by_sm;
+  RooflineTally roofline;
+  ActivityTally activity;
+  std::optional<TimelineBuilder> timeline;
+};
+
+GpuCard CardBuilder::State::describe(const Track& track, const Symptoms& found) const {
+  const Channel signal = track.utilization_channel();
+  const auto energy = track.energy();
+  return {.label = gpu_label(found.gpu),
+          .node = found.gpu.node,
+          .index = found.gpu.id.index,
+          .uuid = found.gpu.id.uuid,
+          .model = found.gpu.model,
+          .samples = track.samples,
+          .valid_samples = {track.valid(signal), track.valid(SmActive), track.valid(TensorActive),
+                            track.valid(DramActive), track.valid(MemoryUsedMib), track.valid(PowerW)},
+          .utilization = track.mean(signal),
+          .sm_active = track.mean(SmActive),
+          .tensor_active = track.mean(TensorActive),
+          .dram_active = track.mean(DramActive),
+          .peak_memory_mib = track.peak(MemoryUsedMib),
+          .power_w = track.mean(PowerW),
+          .energy_j = energy && (energy->from_counter || is_timed()) ? Figure(energy->joules) : std::nullopt,
+          .peak_temperature_c = track.peak(TemperatureC),
+          .throttled_s = is_timed() ? found.throttled_s : std::nullopt,
+          .power_capped_ratio = found.power_capped_ratio,
+          .roofline = track.roofline.point(roofs_of(found.gpu))};
+}
+
+void CardBuilder::State::close(Track& track, double end) {
+  const Symptoms& found = symptoms.emplace_back(track.watch.symptoms());
+  const GpuCard& gpu = gpus.emplace_back(describe(track, found));
+  const Channel signal = track.utilization_channel();
+  for (size_t i = 0; i < kChannels; ++i) {
+    means[i].add(track.mean(static_cast<Channel>(i)));
+    peaks[i].add(track.peak(static_cast<Channel>(i)));
+  }
+  utilization.add(gpu.utilization);
+  times.add(track.first);
+  times.add(track.last);
+  intervals.add(track.interval());
+  nvlink.add(if_valid(track.peak_nvlink));
+  gpu_seconds += track.last - track.first;
+  used_seconds += (track.last - track.first) * gpu.utilization.value_or(0);
+  covered_seconds += track.covered_s();
+  nodes.insert(gpu.node);
+  models.insert(gpu.model);
+  if (gpu.utilization) utilization_sources.emplace(name_of_signal(signal));
+  if (gpu.energy_j) {
+    joules.add(gpu.energy_j);
+    metered_seconds += track.energy()->seconds;
+    energy_sources.insert(track.energy()->from_counter ? "counter" : "power");
+  }
+
+  by_utilization.add_gpu(gpu.utilization, track.minutes(signal));
+  by_sm.add_gpu(gpu.sm_active, track.minutes(SmActive));
+  const double interval = track.interval() > 0 ? *track.interval() : 1;
+  roofline.merge_gpu(track.roofline, interval);
+  activity.merge_gpu(track.activity, interval);
+  if (!timeline) timeline.emplace(end - subject.origin, interval);
+  timeline->add(track.timeline);
+}
+
+void CardBuilder::State::summarize(Summary& summary) const {
+  const auto mean = [&](Channel channel) { return means[static_cast<size_t>(channel)].mean.value(); };
+  const auto peak = [&](Channel channel) { return peaks[static_cast<size_t>(channel)].most(); };
+  summary = {.gpu_model = common(models, ""),
+             .utilization = utilization.mean.value(),
+             .utilization_source = common(utilization_sources, "mixed"),
+             .sm_active = mean(SmActive),
+             .tensor_active = mean(TensorActive),
+             .dram_active = mean(DramActive),
+             .fp64_active = mean(Fp64Active),
+             .fp32_active = mean(Fp32Active),
+             .fp16_active = mean(Fp16Active),
+             .peak_memory_mib = peak(MemoryUsedMib),
+             .memory_total_mib = peak(MemoryTotalMib),
+             .power_w = mean(PowerW),
+             .energy_j = joules.total(),
+             .energy_source = common(energy_sources, "mixed"),
+             .peak_nvlink_bytes_per_s = nvlink.most(),
+             .peak_pcie_receive_bytes_per_s = peak(PcieReceiveRate)};
+  for (const auto& gpu : gpus) summary.samples += gpu.samples;
+  if (gpus.empty()) return;
+  if (!subject.averaged) summary.gpus = static_cast<int>(gpus.size());
+  if (!subject.averaged && !nodes.contains("")) summary.nodes = static_cast<int>(nodes.size());
+  if (summary.energy_j && gpu_seconds > 0) summary.energy_coverage = std::min(1.0, metered_seconds / gpu_seconds);
+  if (!is_timed()) return;
+  summary.duration_s = times.max - times.min;
+  summary.interval_s = intervals.mean.value();
+  if (subject.averaged) return;
+  summary.gpu_hours = gpu_seconds / kHour;
+  if (summary.utilization) summary.used_gpu_hours = used_seconds / kHour;
+}
+
+// SM activity is the better signal: a rank that waits in a collective still reads 100% utilisation.
+void CardBuilder::State::judge_balance(Card& card) {
+  const Balance& balance = by_sm.is_usable() ? by_sm : by_utilization;
+  if (!balance.is_busy()) return;
+  Summary& summary = card.summary;
+  summary.balance_source = &balance == &by_sm ? "sm_active" : summary.utilization_source;
+  summary.load_balance = balance.load_balance();
+  if (is_timed()) {
+    summary.spatial_imbalance = balance.spatial_imbalance();
+    summary.temporal_imbalance = std::ranges::max(balance.temporal_imbalances());
+    for (size_t i = 0; i < gpus.size(); ++i) gpus[i].temporal_imbalance = balance.temporal_imbalances()[i];
+  }
+  judge_imbalance(balance.means(), symptoms, subject, settings, card);
+}
+
+CardBuilder::CardBuilder(Subject subject, Settings settings)
+    : state_(std::make_unique<State>(std::move(subject), std::move(settings))) {}
+CardBuilder::CardBuilder(CardBuilder&&) noexcept = default;
+CardBuilder::~CardBuilder() = default;
+
+size_t CardBuilder::open_gpu(GpuIdentity identity) {
+  state_->tracks.push_back(std::make_unique<Track>(std::move(identity), state_->subject.origin, state_->settings));
+  return state_->tracks.size() - 1;
+}
+
+void CardBuilder::add(size_t gpu, const Row& row) { state_->tracks[gpu]->add(row); }
+
+void CardBuilder::close_gpus(double end) {
+  for (auto& track : state_->tracks) {
+    if (track && track->samples > 0) state_->close(*track, end);
+    track.reset();
+  }
+}
+
+Card CardBuilder::finish() {
+  State& all = *state_;
+  double end = all.subject.origin;
+  for (const auto& track : all.tracks) end = track && track->samples > 0 ? std::max(end, track->last) : end;
+  close_gpus(end);
+
+  Card card{.title = all.subject.title, .job = all.subject.job, .is_final = all.subject.is_final};
+  all.summarize(card.summary);
+  std::vector<size_t> order(all.gpus.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t gpu) { return natural_order(all.symptoms[gpu].gpu); });
+  std::vector<Symptoms> symptoms;
+  for (const size_t gpu : order) symptoms.push_back(all.symptoms[gpu]);
+  card.findings = judge_symptoms(symptoms, all.subject, all.settings, Horizon::WholeJob);
+  all.judge_balance(card);
+  card.findings.insert(card.findings.end(), all.subject.events.begin(), all.subject.events.end());
+  std::ranges::stable_sort(card.findings, std::greater(), &Finding::severity);
+
+  if (all.timeline) card.timeline = all.timeline->finish(order, card.summary.energy_j);
+  if (all.subject.clock == Clock::Wall) card.timeline.start = Instant{all.subject.origin};
+  if (!all.is_timed()) card.timeline.unit = "sample";
+  if (all.subject.averaged) card.timeline.heatmaps.clear();
+  for (const size_t gpu : order) {
+    if (!all.subject.averaged) card.gpus.push_back(std::move(all.gpus[gpu]));
+  }
+
+  const bool has_instances =
+      std::ranges::any_of(symptoms, [](const Symptoms& each) { return each.gpu.mig_instance.has_value(); });
+  const Roofs roofs = has_instances ? Roofs{} : roofs_of(card.summary.gpu_model, all.settings);
+  card.roofline = all.roofline.roofline(roofs);
+  if (!card.summary.memory_total_mib) card.summary.memory_total_mib = roofs.memory_mib;
+  card.activity = all.activity.activity();
+  list_unmeasured({symptoms, all.subject, all.gpu_seconds > 0 ? all.covered_seconds / all.gpu_seconds : 1}, card);
+  give_verdict(card);
+  return card;
+}
+
+}  // namespace gpuward::report

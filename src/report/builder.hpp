@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "report/card.hpp"
+#include "report/rows.hpp"
+#include "report/settings.hpp"
+
+namespace gpuward::report {
+
+enum class Clock : uint8_t {
+  Wall,      // Times are seconds since 1970.
+  Relative,  // Seconds since some start.
+  None,      // They only count samples, so no figure that needs time is given.
+};
+
+// What a card is about.
+struct Subject {
+  std::string title;
+  std::optional<JobRecord> job{};
+  Clock clock = Clock::Wall;
+  double origin = 0;              // No row is earlier.
+  bool allocation_known = false;  // Else the rows may include other people's GPUs.
+  bool averaged = false;          // The rows are means over an unknown number of GPUs.
+  bool is_final = true;
+  Findings events{};  // What happened to the hardware meanwhile.
+};
+
+// Makes a card from rows in one pass. It keeps about 100 KB for each open GPU, and 50 bytes for each of its minutes.
+class CardBuilder {
+ public:
+  CardBuilder(Subject subject, Settings settings);
+  CardBuilder(CardBuilder&&) noexcept;
+  ~CardBuilder();
+
+  // Gives the number by which to add the GPU's rows.
+  size_t open_gpu(GpuIdentity identity);
+  // Each GPU's rows come in rising order of time. Those of different GPUs may be mixed in any way.
+  void add(size_t gpu, const Row& row);
+  // Frees what the open GPUs hold, for a caller that goes node by node. No row of any GPU is later than `end`.
+  void close_gpus(double end);
+
+  Card finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpuward::report

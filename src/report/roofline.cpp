@@ -1,0 +1,129 @@
+#include "report/roofline.hpp"
+
+#include <map>
+
+namespace gpuward::report {
+namespace {
+
+using enum Channel;
+
+constexpr double kActive = 0.01;
+constexpr double kNearRoof = 0.4;
+constexpr int kPerDecade = 10;
+constexpr int kRows = 3 * kPerDecade;
+constexpr int kColumns = 2 * kRows;
+constexpr size_t kTensor = kPipes - 1;
+
+// In the order of kPipeNames.
+std::array<double, kPipes> pipes_of(const Row& row) {
+  double fp64_tensor = row[TensorDfmaActive];
+  if (const double rest = row[TensorActive] - row[TensorHmmaActive] - row[TensorImmaActive];
+      !is_valid(fp64_tensor) && is_valid(rest)) {
+    fp64_tensor = std::max(0.0, rest);
+  }
+  const double tensor = is_valid(row[TensorActive] - fp64_tensor) ? std::max(0.0, row[TensorActive] - fp64_tensor)
+                        : is_valid(row[TensorActive])             ? row[TensorActive]
+                                                                  : row[TensorHmmaActive];
+  return {row[Fp64Active], fp64_tensor, row[Fp32Active], row[Fp16Active], tensor};
+}
+
+// Counted from 0 at a thousandth. The nudge keeps an exact power of ten in the bin that it opens.
+int bin_of(double ratio, int bins) {
+  const float place = std::log2(static_cast<float>(ratio)) * (kPerDecade * 0.30103F) + kRows + 1e-4F;
+  return static_cast<int>(std::clamp(place, 0.0F, static_cast<float>(bins - 1)));
+}
+
+}  // namespace
+
+void RooflineTally::add(const Row& row) {
+  const double dram = row[DramActive];
+  if (!is_valid(dram)) return;
+  const auto pipes = pipes_of(row);
+  unsigned valid = 0;
+  size_t busiest = 0;
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) {
+    if (!is_valid(pipes[pipe])) continue;
+    if (valid == 0 || pipes[pipe] > pipes[busiest]) busiest = pipe;
+    valid |= 1U << pipe;
+  }
+  // A pipe that shows up late proves the rows before it incomplete.
+  if ((valid & ~recorded_) != 0 && (recorded_ & ~valid) == 0) *this = {};
+  recorded_ |= valid;
+  if (valid == 0 || valid != recorded_) return;
+
+  dram_.add(dram);
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) pipes_[pipe].add(pipes[pipe]);
+  const double activity = std::max(0.0, pipes[busiest]);
+  if (dram < kActive && activity < kActive) {
+    ++inactive_;
+    return;
+  }
+  ++(dram >= activity ? memory_side_ : compute_side_);
+  const int column = dram > 0 ? bin_of(activity / dram, kColumns) : kColumns - 1;
+  ++cells_[(static_cast<int>(busiest) * kColumns + column) * kRows + bin_of(activity, kRows)];
+}
+
+void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
+  recorded_ |= gpu.recorded_;
+  dram_.add(gpu.dram_.value());
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) pipes_[pipe].add(gpu.pipes_[pipe].value());
+  memory_side_ += gpu.memory_side_;
+  compute_side_ += gpu.compute_side_;
+  inactive_ += gpu.inactive_;
+  for (const auto& [cell, samples] : gpu.cells_) cells_[cell] += samples * seconds;
+}
+
+std::optional<RooflinePoint> point_at(std::string_view pipe, double activity, double dram, Figure peak_tflops,
+                                      Figure gb_per_s) {
+  if (activity <= 0) return std::nullopt;
+  RooflinePoint point{std::string(pipe), activity};
+  if (dram > 0) point.ridge_ratio = activity / dram;
+  if (peak_tflops) point.tflops = activity * *peak_tflops;
+  if (peak_tflops && gb_per_s && dram > 0) point.flop_per_byte = activity / dram * *peak_tflops * 1e3 / *gb_per_s;
+  return point;
+}
+
+std::optional<RooflinePoint> RooflineTally::point_of(size_t pipe, const Roofs& roofs) const {
+  if (cells_.empty()) return std::nullopt;
+  return point_at(kPipeNames[pipe], pipes_[pipe].value().value_or(0), *dram_.value(), roofs.tflops[pipe],
+                  roofs.gb_per_s);
+}
+
+std::optional<RooflinePoint> RooflineTally::point(const Roofs& roofs) const {
+  const auto busiest = std::ranges::max_element(pipes_, {}, &Mean<>::value);
+  return point_of(static_cast<size_t>(busiest - pipes_.begin()), roofs);
+}
+
+std::string bound_of(double dram, double pipe) {
+  return std::max(dram, pipe) < kNearRoof ? "below-both-roofs" : dram >= pipe ? "memory-bound" : "compute-bound";
+}
+
+Roofline RooflineTally::roofline(const Roofs& roofs) const {
+  if (!dram_.value()) return {};
+  Roofline result{"inactive", point(roofs), roofs.gb_per_s, memory_side_, compute_side_, inactive_, kPerDecade};
+  const std::map<int, double> cells(cells_.begin(), cells_.end());
+  double plotted = 0;
+  for (const auto& [cell, seconds] : cells) plotted += seconds;
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) {
+    if ((recorded_ & 1U << pipe) == 0) continue;
+    Pipe& into =
+        result.pipes.emplace_back(Pipe{std::string(kPipeNames[pipe]), roofs.tflops[pipe], 0, point_of(pipe, roofs)});
+    for (const auto& [cell, seconds] : cells) {
+      if (cell / kRows / kColumns != static_cast<int>(pipe)) continue;
+      into.cells.push_back({cell / kRows % kColumns - kRows, cell % kRows - kRows, seconds / plotted});
+      into.share += seconds / plotted;
+    }
+  }
+  if (cells.empty()) return result;
+
+  result.bound = bound_of(*dram_.value(), result.point ? result.point->fraction_of_peak : 0);
+  result.notes.emplace_back(
+      "An upper bound from busy cycles, as if every instruction were a full-width FMA at boost clock. Only DRAM "
+      "traffic "
+      "counts, and integer work is invisible. The best matrix products reach 80 to 87% of the roof.");
+  if (pipes_[kTensor].value() > 0 && roofs.tflops[kTensor])
+    result.notes.emplace_back("Tensor work is taken as FP16 or BF16: TF32 would halve its figure, and FP8 double it.");
+  return result;
+}
+
+}  // namespace gpuward::report

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "report/card.hpp"
+#include "report/models.hpp"
+#include "report/tally.hpp"
+
+namespace gpuward::report {
+
+// Where one GPU's samples lie on the roofline, or those of many.
+class RooflineTally {
+ public:
+  void add(const Row& row);
+  // Each of the GPU's samples stands for `seconds`, and each GPU counts once in the means.
+  void merge_gpu(const RooflineTally& gpu, double seconds);
+
+  std::optional<RooflinePoint> point(const Roofs& roofs) const;
+  Roofline roofline(const Roofs& roofs) const;
+
+ private:
+  std::optional<RooflinePoint> point_of(size_t pipe, const Roofs& roofs) const;
+
+  unsigned recorded_ = 0;  // A bit for each pipe that has had a value.
+  Mean<> dram_;
+  std::array<Mean<>, kPipes> pipes_;
+  int64_t memory_side_ = 0;
+  int64_t compute_side_ = 0;
+  int64_t inactive_ = 0;
+  std::unordered_map<int, double> cells_;
+};
+
+// From mean activities. There is none for a pipe that did nothing.
+std::optional<RooflinePoint> point_at(std::string_view pipe, double activity, double dram, Figure peak_tflops,
+                                      Figure gb_per_s);
+// The bound, from the mean activities of the memory and of the busiest pipe.
+std::string bound_of(double dram, double pipe);
+
+}  // namespace gpuward::report

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "core/ids.hpp"
+
+// What a card is made from, whether it comes from a store or from a user's file.
+namespace gpuward::report {
+
+// Activities are ratios from 0 to 1, and rates are bytes a second.
+enum class Channel : uint8_t {
+  Utilization,
+  EngineActive,
+  SmActive,
+  DramActive,
+  Fp64Active,
+  Fp32Active,
+  Fp16Active,
+  TensorActive,
+  TensorImmaActive,
+  TensorHmmaActive,
+  TensorDfmaActive,
+  MemoryUsedMib,
+  MemoryTotalMib,
+  PowerW,
+  PowerLimitW,
+  EnergyJ,  // A counter.
+  TemperatureC,
+  SmClockMhz,
+  ClockEvents,  // NVML's bit mask.
+  NvlinkTransmitRate,
+  NvlinkReceiveRate,
+  PcieTransmitRate,
+  PcieReceiveRate,
+  // These three are the node's, repeated in the rows of each of its GPUs. The rates add both directions.
+  NetworkRate,
+  IoRate,
+  CpuBusy,
+};
+constexpr size_t kChannels = static_cast<size_t>(Channel::CpuBusy) + 1;
+
+// Rows are counted in billions, so a missing value is a NaN here rather than an optional. Every comparison with it is
+// false.
+constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+inline bool is_valid(double value) { return !std::isnan(value); }
+
+// One GPU at one moment.
+struct Row {
+  Row() { values.fill(kMissing); }
+  double& operator[](Channel channel) { return values[static_cast<size_t>(channel)]; }
+  double operator[](Channel channel) const { return values[static_cast<size_t>(channel)]; }
+
+  double time = 0;  // Seconds.
+  std::array<double, kChannels> values;
+};
+
+struct GpuIdentity {
+  std::string node;  // May be empty.
+  GpuId id;
+  std::string model;                // As the driver names it; may be empty.
+  std::optional<int> mig_instance;  // If the rows are those of one instance.
+  bool shared = false;              // Another job used it at the same time.
+};
+
+}  // namespace gpuward::report

@@ -1,0 +1,224 @@
+#include "report/text.hpp"
+
+#include <fmt/core.h>
+
+#include "core/table.hpp"
+#include "report/verdict.hpp"
+#include "report/words.hpp"
+
+namespace gpuward::report {
+namespace {
+
+constexpr size_t kMostRows = 16;
+constexpr size_t kSparkWidth = 40;
+
+// "name value" for each that was measured.
+class Facts {
+ public:
+  Facts& add(std::string_view name, const std::string& value) {
+    if (value != "-" && !value.empty()) parts_.push_back(std::string(trim(fmt::format("{} {}", name, value))));
+    return *this;
+  }
+  std::string text() const { return join(parts_, ", "); }
+
+ private:
+  Strings parts_;
+};
+
+template <class Values>
+std::string sparkline(const Values& values, double top) {
+  constexpr std::array<std::string_view, 8> kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  std::vector<Mean<>> means(std::min(values.size(), kSparkWidth));
+  for (size_t i = 0; i < values.size(); ++i) means[i * means.size() / values.size()].add(Figure(values[i]));
+  std::string text;
+  for (const auto& mean : means)
+    text += mean.value() ? kBars[static_cast<size_t>(std::clamp(*mean.value() / top * 8, 0.0, 7.0))] : " ";
+  return text;
+}
+
+std::string gpus_text(const Summary& s) {
+  if (!s.gpus) return s.gpu_model;
+  return s.gpu_model.empty() ? counted(static_cast<size_t>(*s.gpus), "GPU")
+                             : fmt::format("{} x {}", *s.gpus, s.gpu_model);
+}
+
+std::string subtitle(const Card& card) {
+  const Summary& s = card.summary;
+  Facts facts;
+  if (card.job) facts.add("", card.job->user).add("account", card.job->account).add("", card.job->state);
+  facts.add("", gpus_text(s) + (s.nodes > 1 ? fmt::format(" on {} nodes", *s.nodes) : ""));
+  return facts.add("", span_text(s.duration_s)).add("", card.is_final ? "" : "figures so far").text();
+}
+
+std::string roofline_text(const Roofline& roofline) {
+  if (roofline.pipes.empty()) return "";
+  if (!roofline.point) return bound_text(roofline.bound);
+  const RooflinePoint& point = *roofline.point;
+  return fmt::format("{}: the {} pipe at {} of its peak{}{}", bound_text(roofline.bound), pipe_label(point.pipe),
+                     percent_text(point.fraction_of_peak),
+                     point.tflops ? ", " + number_text(point.tflops) + " TFLOP/s a GPU" : "",
+                     point.flop_per_byte ? " at " + number_text(point.flop_per_byte) + " FLOP/byte" : "");
+}
+
+std::string packets_text(const std::vector<PacketCount>& counts) {
+  double total = 0;
+  for (const auto& count : counts) total += count.packets;
+  Facts facts;
+  for (const auto& count : counts) {
+    if (count.packets > total / 200) facts.add(count.name + ":", percent_text(count.packets / total));
+  }
+  return facts.text();
+}
+
+Table figures_of(const Card& card) {
+  const Summary& s = card.summary;
+  const Activity& a = card.activity;
+  Table table;
+  const auto row = [&](const char* name, const std::string& text) {
+    if (!text.empty()) table.push_back({name, text});
+  };
+  const auto spark = [&](std::string_view name, Figure top) -> std::string {
+    const auto line = std::ranges::find(card.timeline.lines, name, &Line::name);
+    if (line == card.timeline.lines.end() || line->mean.size() < 4) return "";
+    return sparkline(line->max, std::max({top.value_or(0), std::ranges::max(line->max).value_or(0), 1.0}));
+  };
+  const std::string source = s.utilization_source == "engine_active" ? " (engine activity)"
+                             : s.utilization_source == "sm_active"   ? " (SM activity)"
+                                                                     : "";
+  row("Utilisation", Facts()
+                         .add("", s.utilization ? percent_text(s.utilization) + source : "")
+                         .add("SMs active", percent_text(s.sm_active))
+                         .add("tensor", percent_text(s.tensor_active))
+                         .add("memory bandwidth", percent_text(s.dram_active))
+                         .text());
+  row("GPU-hours", s.gpu_hours > 0
+                       ? Facts().add("held", number_text(s.gpu_hours)).add("used", number_text(s.used_gpu_hours)).text()
+                       : "");
+  row("Balance", Facts()
+                     .add("load balance", s.load_balance ? fmt::format("{:.2f}", *s.load_balance) : "")
+                     .add("spatial imbalance", percent_text(s.spatial_imbalance))
+                     .add("temporal imbalance", percent_text(s.temporal_imbalance))
+                     .text());
+  row("Roofline", roofline_text(card.roofline));
+  row("Activity", Facts()
+                      .add("compute", percent_text(a.compute))
+                      .add("communication", percent_text(a.communication))
+                      .add("I/O", percent_text(a.io))
+                      .add("mixed", percent_text(a.mixed))
+                      .add(a.idle_label, percent_text(a.idle))
+                      .text());
+  row("Co-activity", Facts()
+                         .add("communication with compute", percent_text(a.communication_with_compute))
+                         .add("CPU with GPU", percent_text(a.cpu_with_gpu))
+                         .text());
+  row("Packets by class", packets_text(a.traffic_classes));
+  row("Packets by bytes", packets_text(a.packet_sizes));
+  if (s.peak_memory_mib) {
+    row("Memory", fmt::format("peak {}{}", memory_text(s.peak_memory_mib),
+                              s.memory_total_mib ? " of " + memory_text(s.memory_total_mib) : ""));
+    row("", spark("memory_mib", s.memory_total_mib));
+  }
+  row("Power", Facts()
+                   .add("", s.power_w ? watts_text(s.power_w) + " a GPU" : "")
+                   .add("energy", energy_text(s.energy_j))
+                   .add("", s.energy_coverage && *s.energy_coverage < 0.99
+                                ? "for " + percent_text(s.energy_coverage) + " of the time"
+                                : "")
+                   .text());
+  row("", spark("power_w", std::nullopt));
+  return table;
+}
+
+std::string gpu_table(const Card& card) {
+  std::vector<size_t> shown(card.gpus.size());
+  for (size_t i = 0; i < shown.size(); ++i) shown[i] = i;
+  if (shown.size() > kMostRows) {
+    std::ranges::stable_sort(shown, {},
+                             [&](size_t i) { return std::pair(card.gpus[i].sm_active, card.gpus[i].utilization); });
+    shown.resize(kMostRows);
+  }
+  const Heatmap* heatmap = card.timeline.heatmaps.empty() ? nullptr : &card.timeline.heatmaps.back();
+  Table table{{"GPU", "Busy", "SMs", "Memory", "Power",
+               !heatmap                       ? ""
+               : heatmap->name == "sm_active" ? "SM activity over time"
+                                              : "Busy over time"}};
+  for (const size_t i : shown) {
+    const GpuCard& gpu = card.gpus[i];
+    table.push_back({gpu.label, percent_text(gpu.utilization), percent_text(gpu.sm_active),
+                     memory_text(gpu.peak_memory_mib), watts_text(gpu.power_w),
+                     heatmap ? sparkline(heatmap->percent.at(i), 100) : ""});
+  }
+  return to_text(table) + (shown.size() < card.gpus.size()
+                               ? fmt::format("  These are the {} least busy of {}; --json and --html have them all.\n",
+                                             shown.size(), card.gpus.size())
+                               : "");
+}
+
+std::string run_table(const Card& card) {
+  constexpr size_t kMostRuns = 50;
+  auto runs = card.runs;
+  if (runs.size() > kMostRuns) {
+    std::ranges::stable_sort(runs, {}, [](const Run& run) {
+      return run.summary.used_gpu_hours.value_or(0) - run.summary.gpu_hours.value_or(0);
+    });
+    runs.resize(kMostRuns);
+  }
+  Table table{{"Job", "Verdict", "GPUs", "Duration", "GPU-hours", "Busy", "SMs", "Memory"}};
+  for (const auto& [title, job, verdict, headline, bound, s] : runs) {
+    table.push_back({title, verdict, s.gpus ? std::to_string(*s.gpus) : "-", span_text(s.duration_s),
+                     number_text(s.gpu_hours), percent_text(s.utilization), percent_text(s.sm_active),
+                     memory_text(s.peak_memory_mib)});
+  }
+  return to_text(table) + (runs.size() < card.runs.size()
+                               ? fmt::format("  These are the {} most wasteful of {}.\n", runs.size(), card.runs.size())
+                               : "");
+}
+
+std::string comparison_table(const Card& card) {
+  Table table{{""}};
+  for (const auto& run : card.runs) table[0].push_back(run.title);
+  for (const auto& figure : card.comparison) {
+    Strings& row = table.emplace_back(Strings{figure.label});
+    for (size_t i = 0; i < figure.texts.size(); ++i)
+      row.push_back(figure.texts[i] + (figure.changes[i].empty()           ? ""
+                                       : figure.changes[i] == "regression" ? "  WORSE"
+                                                                           : "  better"));
+  }
+  Strings& bounds = table.emplace_back(Strings{"Roofline"});
+  for (const auto& run : card.runs) bounds.push_back(bound_text(run.bound));
+  return to_text(table);
+}
+
+std::string section(std::string_view title, const Strings& items) {
+  std::string text = items.empty() ? "" : fmt::format("\n{}\n", title);
+  for (const auto& item : items) text += wrapped("  - ", item);
+  return text;
+}
+
+}  // namespace
+
+std::string render_text(const Card& card, Style style) {
+  const Verdict verdict = from_name<Verdict>(kVerdictNames, card.verdict).value_or(Verdict::Unknown);
+  const std::string word = upper(card.verdict);
+  std::string text = style.paint(verdict, word) + wrapped(word + ": ", card.headline).substr(word.size());
+  const std::string name =
+      card.job && !card.job->name.empty() ? fmt::format(" \"{}\"", printable(card.job->name, 60)) : "";
+  const std::string about = card.kind == "comparison" ? "" : subtitle(card);
+  text += "\n" + wrapped("", card.title + name + (about.empty() ? "" : ": " + about));
+  text += section(card.kind == "comparison" ? "Regressions" : "Advice", card.advice);
+
+  if (const Table figures = figures_of(card); !figures.empty()) text += "\n" + to_text(figures);
+  if (!card.gpus.empty()) text += "\n" + gpu_table(card);
+  if (!card.runs.empty()) text += "\n" + (card.kind == "comparison" ? comparison_table(card) : run_table(card));
+
+  Strings findings;
+  for (const auto& found : card.findings)
+    findings.push_back(
+        fmt::format("{} {}  {}", gpuward::name(found.severity), info(found.rule).id, finding_text(found)));
+  Strings notes = card.notes;
+  for (const Strings* more : {&card.roofline.notes, &card.activity.notes})
+    notes.insert(notes.end(), more->begin(), more->end());
+  return text + section("Findings", findings) + section("Not measured", card.not_measured) + section("Notes", notes);
+}
+
+}  // namespace gpuward::report

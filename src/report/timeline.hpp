@@ -1,0 +1,46 @@
+#pragma once
+
+#include "report/card.hpp"
+#include "report/tally.hpp"
+
+namespace gpuward::report {
+
+constexpr size_t kLines = 11;
+
+// One GPU over time, in at most some hundreds of steps.
+class GpuTimeline {
+ public:
+  void add(double offset, const Row& row);
+
+ private:
+  friend class TimelineBuilder;
+  struct Cell {
+    std::array<Mean<float>, kLines> lines;
+
+    void merge(const Cell& other) {
+      for (size_t i = 0; i < kLines; ++i) lines[i].merge(other.lines[i]);
+    }
+  };
+  static constexpr size_t kMostSteps = 400;
+
+  Bins<Cell> bins_{kMostSteps};
+};
+
+class TimelineBuilder {
+ public:
+  // The step is chosen so that `span` fits and each step has a sample.
+  TimelineBuilder(double span, double interval);
+
+  void add(GpuTimeline& gpu);
+  // `order` lists the GPUs, by the order in which they were added, as the card has them.
+  Timeline finish(std::span<const size_t> order, Figure energy_j) const;
+
+ private:
+  Heatmap heatmap(size_t line, std::span<const size_t> order) const;
+
+  double step_;
+  std::array<std::vector<Spread>, kLines> lines_;
+  std::array<std::vector<std::vector<float>>, 2> rows_;  // For the heatmaps, which show the first two lines.
+};
+
+}  // namespace gpuward::report

@@ -1,0 +1,67 @@
+#include "report/track.hpp"
+
+namespace gpuward::report {
+
+using enum Channel;
+
+Track::Track(GpuIdentity gpu, double origin, const Settings& settings)
+    : watch(std::move(gpu), settings), settings_(&settings), origin_(origin) {}
+
+void Track::add(const Row& row) {
+  if (samples++ == 0) {
+    first = row.time;
+  } else {
+    intervals_.add(row.time - last);
+  }
+  last = row.time;
+  for (size_t i = 0; i < kChannels; ++i) {
+    means_[i].add(row.values[i]);
+    peaks_.values[i] = larger(peaks_.values[i], row.values[i]);
+  }
+  peak_nvlink = larger(peak_nvlink, sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]));
+
+  const auto minute = static_cast<int64_t>((row.time - origin_) / kMinute);
+  if (windows_.empty() || windows_.back().number != minute) windows_.push_back({minute});
+  for (size_t i = 0; i < 3; ++i) windows_.back().means[i].add(row.values[i]);
+
+  if (is_valid(row[PowerW])) {
+    const Reading before = std::exchange(power_, {row.time, row[PowerW]});
+    const double seconds = row.time - before.time;
+    if (is_valid(before.value)) joules_by_interval_.add(seconds, seconds * (before.value + row[PowerW]) / 2);
+  }
+  if (is_valid(row[EnergyJ])) {
+    const Reading before = std::exchange(counter_, {row.time, row[EnergyJ]});
+    if (row[EnergyJ] >= before.value) {  // Else it is the first, or the counter has fallen back.
+      counted_.joules += row[EnergyJ] - before.value;
+      counted_.seconds += row.time - before.time;
+    }
+  }
+
+  watch.add(row);
+  roofline.add(row);
+  activity.add(row, *settings_);
+  timeline.add(row.time - origin_, row);
+}
+
+Channel Track::utilization_channel() const {
+  if (valid(Utilization) > 0) return Utilization;
+  const bool is_mig_parent = peak(EngineActive) == 0 && peak(SmActive) > 0;
+  return valid(EngineActive) > 0 && !is_mig_parent ? EngineActive : SmActive;
+}
+
+std::vector<Minute> Track::minutes(Channel channel) const {
+  std::vector<Minute> minutes;
+  for (const auto& window : windows_) {
+    if (const auto mean = window.means.at(static_cast<size_t>(channel)).value())
+      minutes.push_back({window.number, *mean});
+  }
+  return minutes;
+}
+
+std::optional<Energy> Track::energy() const {
+  if (counted_.joules > 0) return counted_;
+  const auto [seconds, joules] = joules_by_interval_.without_gaps();
+  return seconds > 0 ? std::optional(Energy{joules, seconds, false}) : std::nullopt;
+}
+
+}  // namespace gpuward::report

@@ -1,0 +1,143 @@
+#include "report/verdict.hpp"
+
+#include <fmt/core.h>
+
+#include "report/words.hpp"
+
+namespace gpuward::report {
+namespace {
+
+constexpr double kPoorUtilization = 0.3;
+constexpr double kGoodUtilization = 0.7;
+constexpr double kLongEnoughToBlame = 5 * kMinute;
+
+std::string advice_on(const Finding& found, const Card& card) {
+  switch (found.rule) {
+    case Rule::JobHang:
+      return "Take a stack of each rank (`py-spy dump --pid PID`) and look for the one that is not in a collective. "
+             "Set "
+             "a collective time-out, so that a hang ends the job instead of holding its GPUs.";
+    case Rule::JobMemoryLeak:
+      return "Look for tensors that outlive a step, such as a loss added up without `.item()` or `.detach()`. "
+             "Checkpoint before the memory runs out.";
+    case Rule::JobIdleGpu:
+      if (found.get<std::string>("pattern") == "never-used") {
+        return fmt::format(
+            "Ask for fewer GPUs, or check that each rank picks its own (`LOCAL_RANK`, `CUDA_VISIBLE_DEVICES`).{}",
+            card.job ? "" : " If the file covers a whole node, choose the job's GPUs with --gpus.");
+      }
+      return "Move what needs no GPU (downloads, preprocessing, analysis) into a CPU job, and let the job exit when "
+             "its "
+             "work is done.";
+    case Rule::JobThrottled:
+      return "The throttling is the node's fault, not the job's, and one slow GPU holds up all ranks: tell the "
+             "operators.";
+    case Rule::JobImbalance:
+      return "Even out the work: check the size of each rank's shard or pipeline stage, and what only rank 0 does.";
+    default:
+      return found.severity == Verdict::Critical
+                 ? fmt::format(
+                       "The hardware failed under this job ({}). Distrust what it wrote afterwards, and restart "
+                       "from an earlier checkpoint.",
+                       info(found.rule).id)
+                 : fmt::format("See `gpuward runbook {}`.", info(found.rule).id);
+  }
+}
+
+// What the figures suggest when nothing is plainly wrong.
+Strings advice_on_figures(const Card& card) {
+  const Summary& s = card.summary;
+  const Activity& activity = card.activity;
+  const auto has_finding = [&](Rule rule) { return std::ranges::count(card.findings, rule, &Finding::rule) > 0; };
+  if (!s.utilization || has_finding(Rule::JobHang)) return {};
+  Strings advice;
+  if (activity.io > 0.1) {
+    advice.push_back(
+        fmt::format("The GPUs waited on file I/O for {} of the time: stage data on local disk, prefetch, and "
+                    "write checkpoints in the background.",
+                    percent_text(activity.io)));
+  }
+  if (activity.communication > 0.1) {
+    advice.push_back(
+        fmt::format("Communication ran with no compute for {} of the time: overlap the two, or communicate "
+                    "less often with larger batches.",
+                    percent_text(activity.communication)));
+  }
+  if (s.utilization < kGoodUtilization && advice.empty() && card.findings.empty()) {
+    advice.push_back(
+        fmt::format("No kernel ran for {} of the time. The usual cause is the CPU side: add data-loader "
+                    "workers and CPUs, or shorten start-up.",
+                    percent_text(1 - *s.utilization)));
+  }
+  if (s.utilization >= kGoodUtilization && s.sm_active && *s.sm_active < *s.utilization / 2) {
+    advice.push_back(
+        fmt::format("Kernels ran, but on only {} of the SMs: use larger batches, fuse small kernels or use "
+                    "CUDA graphs.",
+                    percent_text(s.sm_active)));
+  }
+  const std::string pipe = card.roofline.point ? card.roofline.point->pipe : "";
+  if (card.roofline.bound == "memory-bound")
+    advice.emplace_back("Memory bandwidth is the limit: fuse kernels, reuse data on chip, or use smaller types.");
+  if (pipe == "fp32" && s.fp32_active > 0.2 && s.tensor_active && *s.tensor_active < 0.02)
+    advice.emplace_back("The tensor cores are unused. If the work is matrix products, try TF32 or BF16.");
+  if (s.peak_memory_mib && s.memory_total_mib && *s.peak_memory_mib < *s.memory_total_mib / 4 &&
+      s.utilization >= 0.05) {
+    advice.push_back(fmt::format("At most {} of {} of GPU memory was used: a larger batch or a smaller GPU would fit.",
+                                 memory_text(s.peak_memory_mib), memory_text(s.memory_total_mib)));
+  }
+  return advice;
+}
+
+std::string usage_text(const Card& card) {
+  const Summary& s = card.summary;
+  if (s.samples == 0) return "There are no GPU samples.";
+  if (!s.utilization) return "Utilisation was not measured.";
+  const bool is_bound = card.roofline.bound.ends_with("-bound");
+  return fmt::format("{} busy {} of the time{}{}.", s.gpus == 1 ? "The GPU was" : "The GPUs were",
+                     percent_text(s.utilization),
+                     s.sm_active ? fmt::format(", with {} of the SMs active", percent_text(s.sm_active)) : "",
+                     is_bound ? "; the work is " + bound_text(card.roofline.bound) : "");
+}
+
+}  // namespace
+
+std::string finding_text(const Finding& finding) {
+  const std::string part =
+      finding.gpu ? gpu_label({finding.node, *finding.gpu}) : std::string(trim(finding.node + " " + finding.subject));
+  return part.empty() ? finding.summary : part + ": " + finding.summary;
+}
+
+std::string bound_text(std::string_view bound) {
+  return bound == "below-both-roofs" ? "far below both roofs"
+         : bound == "inactive"       ? "no activity to plot"
+         : bound == "not-measured"   ? "not measured"
+                                     : std::string(bound);
+}
+
+void give_verdict(Card& card) {
+  const Summary& s = card.summary;
+  Verdict verdict = std::max(worst(card.findings), s.utilization ? Verdict::Ok : Verdict::Unknown);
+  // From a file, a low mean may only say that other people's GPUs were idle.
+  const bool is_own = card.job || s.gpus.value_or(1) == 1 || s.load_balance.value_or(1) > 0.8;
+  if (s.utilization && *s.utilization < kPoorUtilization && s.duration_s >= kLongEnoughToBlame && is_own)
+    verdict = std::max(verdict, Verdict::Warn);
+  card.verdict = name(verdict);
+
+  card.headline = usage_text(card);
+  if (!card.findings.empty()) {
+    std::string first = finding_text(card.findings[0]);
+    if (first == card.findings[0].summary && !first.empty())
+      first[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(first[0])));
+    card.headline = fmt::format("{}. {}", first, card.headline);
+  }
+  card.advice.clear();
+  for (const auto& found : card.findings) {
+    if (std::string text = advice_on(found, card); !has(card.advice, text)) card.advice.push_back(std::move(text));
+  }
+  if (is_own) std::ranges::move(advice_on_figures(card), std::back_inserter(card.advice));
+  if (card.advice.empty() && verdict == Verdict::Ok && s.utilization >= kGoodUtilization)
+    card.advice.emplace_back(
+        "Nothing stands out at this resolution. To go further, profile the kernels with Nsight Systems.");
+}
+
+}  // namespace gpuward::report

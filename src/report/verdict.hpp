@@ -1,0 +1,24 @@
+#pragma once
+
+#include "report/builder.hpp"
+#include "report/watch.hpp"
+
+// The words of a card, from its figures.
+namespace gpuward::report {
+
+struct Input {
+  std::span<const Symptoms> gpus;
+  const Subject& subject;
+  double covered_ratio;  // The share of the time that is not in a gap.
+};
+void list_unmeasured(const Input& input, Card& card);
+
+// Sets the verdict, the headline and the advice.
+void give_verdict(Card& card);
+
+// "gpu5 GPU 3: idle for..."
+std::string finding_text(const Finding& finding);
+// "memory-bound", "far below both roofs"...
+std::string bound_text(std::string_view bound);
+
+}  // namespace gpuward::report

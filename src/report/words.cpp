@@ -1,0 +1,63 @@
+#include "report/words.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/time.hpp"
+
+namespace gpuward::report {
+
+std::string number_text(std::optional<double> value) {
+  if (!value) return "-";
+  const int magnitude = *value == 0 ? 2 : static_cast<int>(std::floor(std::log10(std::abs(*value))));
+  return fmt::format("{:.{}f}", *value, std::clamp(2 - magnitude, 0, 6));
+}
+
+std::string percent_text(std::optional<double> ratio) {
+  if (!ratio) return "-";
+  return fmt::format("{:.{}f}%", *ratio * 100, *ratio >= 0.0005 && *ratio < 0.0995 ? 1 : 0);
+}
+
+std::string memory_text(std::optional<double> mib) {
+  return !mib ? "-" : *mib < 1024 ? fmt::format("{:.0f} MiB", *mib) : fmt::format("{:.1f} GiB", *mib / 1024);
+}
+
+std::string energy_text(std::optional<double> joules) {
+  if (!joules) return "-";
+  const double watt_hours = *joules / kHour;
+  return watt_hours < 1e3   ? number_text(watt_hours) + " Wh"
+         : watt_hours < 1e6 ? number_text(watt_hours / 1e3) + " kWh"
+                            : number_text(watt_hours / 1e6) + " MWh";
+}
+
+std::string watts_text(std::optional<double> watts) { return watts ? fmt::format("{:.0f} W", *watts) : "-"; }
+
+std::string hours_text(std::optional<double> hours) { return number_text(hours) + " GPU-hours"; }
+
+std::string span_text(std::optional<double> seconds) {
+  if (!seconds) return "-";
+  if (*seconds < 10) return fmt::format("{:.2g} s", *seconds);
+  if (*seconds < 3 * kMinute) return fmt::format("{:.0f} s", *seconds);
+  const double minutes = std::round(*seconds / kMinute);
+  if (minutes < 60) return fmt::format("{} min", minutes);
+  if (*seconds >= 4 * kDay) return fmt::format("{:.1f} days", *seconds / kDay);
+  const double rest = std::fmod(minutes, 60);
+  return fmt::format("{} h{}", (minutes - rest) / 60, rest > 0 ? fmt::format(" {} min", rest) : "");
+}
+
+std::string gpu_label(const GpuIdentity& gpu) {
+  const bool is_named = gpu.id.index || gpu.id.pci || !gpu.id.uuid.empty();
+  return fmt::format("{}{}{}{}", gpu.node, gpu.node.empty() ? "" : " ", is_named ? label(gpu.id) : "GPU",
+                     gpu.mig_instance ? fmt::format(" MIG {}", *gpu.mig_instance) : "");
+}
+
+std::string listed(std::span<const std::string> names) {
+  constexpr size_t kMost = 5;
+  if (names.size() < 2) return join(names, "");
+  if (names.size() > kMost)
+    return fmt::format("{} and {} more", join(names.first(kMost - 1), ", "), names.size() - kMost + 1);
+  return join(names.first(names.size() - 1), ", ") + " and " + names.back();
+}
+
+}  // namespace gpuward::report

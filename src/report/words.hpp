@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/text.hpp"
+#include "report/rows.hpp"
+
+// Figures as people read them. A missing one is "-".
+namespace gpuward::report {
+
+std::string percent_text(std::optional<double> ratio);
+std::string memory_text(std::optional<double> mib);
+std::string energy_text(std::optional<double> joules);
+std::string watts_text(std::optional<double> watts);
+std::string hours_text(std::optional<double> hours);
+// "45 s", "26 min", "3 h 20 min".
+std::string span_text(std::optional<double> seconds);
+// Three significant digits, with no exponent.
+std::string number_text(std::optional<double> value);
+
+// "gpu5 GPU 3"
+std::string gpu_label(const GpuIdentity& gpu);
+// "a, b and c", or "a, b, c, d and 12 more".
+std::string listed(std::span<const std::string> names);
+
+}  // namespace gpuward::report
