@@ -16,6 +16,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Web.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

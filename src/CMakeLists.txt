@@ -8,6 +8,8 @@ gpuward_folder(fabric USES os)
 gpuward_folder(host USES os)
 gpuward_folder(slurm USES os)
 gpuward_folder(hook USES os)
+gpuward_folder(pages USES core)
+gpuward_embed_web(pages pages/pages.cpp)
 gpuward_folder(sinks USES core)
 gpuward_folder(report USES core)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# lint.sh CACHE_DIR [--fix]: clang-format and clang-tidy on all C++, and ShellCheck on all shell.
+# lint.sh CACHE_DIR [--fix]: clang-format and clang-tidy on all C++, ShellCheck on all shell, and ESLint and tsc on web/.
 set -euo pipefail
 cache=$1
 
@@ -26,9 +26,12 @@ clang-format-19 --dry-run --Werror "${cpp[@]}"
 mapfile -t shell < <(sources | xargs grep -lIE -m 1 '^(#!.*\b(ba)?sh|# shellcheck shell=.*)$' | grep -v '\.[ch]pp$')
 shellcheck --external-sources "${shell[@]}"
 
+cmake --build build --target web-tools >&2
+(cd web && node_modules/.bin/tsc && node_modules/.bin/eslint --max-warnings 0 .)
+
 mkdir -p "$cache"
 export cache
 export -f tidy
 # shellcheck disable=SC2016
 sources '*.cpp' | xargs -P "$(nproc)" -n 1 bash -o pipefail -c 'tidy "$1"' tidy
-echo "lint: ${#cpp[@]} C++ files and ${#shell[@]} shell scripts are clean"
+echo "lint: ${#cpp[@]} C++ files, ${#shell[@]} shell scripts and web/ are clean"
