@@ -182,10 +182,14 @@ size_t CardBuilder::open_gpu(GpuIdentity identity) {
 void CardBuilder::add(size_t gpu, const Row& row) { state_->tracks[gpu]->add(row); }
 
 void CardBuilder::close_gpus(double end) {
+  std::vector<std::unique_ptr<Track>> open;
   for (auto& track : state_->tracks) {
-    if (track && track->samples > 0) state_->close(*track, end);
+    if (track && track->samples > 0) open.push_back(std::move(track));
     track.reset();
   }
+  // So that the card does not depend on which GPU's rows came first.
+  std::ranges::stable_sort(open, {}, [](const auto& track) { return natural_order(track->watch.gpu()); });
+  for (auto& track : open) state_->close(*std::exchange(track, nullptr), end);
 }
 
 Card CardBuilder::finish() {

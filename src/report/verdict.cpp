@@ -63,7 +63,9 @@ Strings advice_on_figures(const Card& card) {
                     "less often with larger batches.",
                     percent_text(activity.communication)));
   }
-  if (s.utilization < kGoodUtilization && advice.empty() && card.findings.empty()) {
+  // SM activity, where it stands in for utilisation, does not tell whether a kernel ran.
+  if (s.utilization < kGoodUtilization && s.utilization_source != "sm_active" && advice.empty() &&
+      card.findings.empty()) {
     advice.push_back(
         fmt::format("No kernel ran for {} of the time. The usual cause is the CPU side: add data-loader "
                     "workers and CPUs, or shorten start-up.",

@@ -60,6 +60,7 @@ class Watch {
 
   void add(const Row& row);
   Symptoms symptoms() const;
+  const GpuIdentity& gpu() const { return found_.gpu; }
 
  private:
   // A run of samples for which a condition holds, with no gap.
