@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "cli/report_files.hpp"
 #include "core/result.hpp"
 #include "core/text.hpp"
 #include "os/files.hpp"
@@ -26,9 +27,15 @@ struct InitOptions {
   bool dry_run = false;
 };
 
+struct ReportOptions {
+  FileOptions from;
+  bool compare = false;
+};
+
 Result<int> check(const Globals& globals, const CheckOptions& options);
 Result<int> logs(const Globals& globals, Strings files);
 Result<int> init(const Globals& globals, const InitOptions& options);
+Result<int> report_card(const Globals& globals, const ReportOptions& options);
 Result<int> runbook(const Globals& globals, const std::string& rule);
 
 inline void print(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }

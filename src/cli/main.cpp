@@ -24,6 +24,23 @@ Result<int> run_demo(const std::string& scenario) {
   return failure("cannot run {}: {}", simulator, os::last_error());
 }
 
+void add_file_options(CLI::App& command, FileOptions& from) {
+  auto* files =
+      command.add_option("--from", from.files, "Telemetry files of one job, plain or gzipped; - is standard input")
+          ->type_name("FILE");
+  const auto add = [&](const char* name, auto& value, const char* type, const char* description) {
+    return command.add_option(name, value, description)->type_name(type)->needs(files);
+  };
+  add("--interval", from.interval_s, "SECONDS", "The time between the samples of a file that has no times");
+  add("--gpu-model", from.gpu_model, "NAME", "The GPUs' model, for the roofs, such as A100-SXM4-40GB");
+  add("--gpus", from.gpus, "LIST", "The job's GPUs, if the files hold others too, such as 0,2 or node1:0-3");
+  add("--map", from.mappings, "COLUMN=QUANTITY[:UNIT]", "What a column holds, by its name or its position from 1");
+  add("--decimal", from.decimal, "MARK", "The decimal mark, if the numbers do not show it")
+      ->check(CLI::IsMember({"point", "comma"}));
+  add("--date-order", from.date_order, "ORDER", "That of a date such as 01/02/2024, if the dates do not show it")
+      ->check(CLI::IsMember({"dmy", "mdy"}));
+}
+
 // Where the command's name is, after any global options.
 Strings::const_iterator find_command(const Strings& arguments) {
   auto word = arguments.begin();
@@ -78,6 +95,12 @@ Result<int> run(Strings arguments) {
   add("logs", "Explain a kernel or Fabric Manager log; exits as check does", [&] {
     return logs(globals, files);
   })->add_option("FILE", files, "Logs, plain or gzipped (default: standard input)");
+
+  ReportOptions report_options;
+  auto* report_command = add("report", "Show where a job's GPU time went, and what to do about it",
+                             [&] { return report_card(globals, report_options); });
+  add_file_options(*report_command, report_options.from);
+  report_command->add_flag("--compare", report_options.compare, "Set the runs side by side, each against the first");
 
   bool dry_run = false;
   add("agent", "Watch this node, act on faults, and serve /metrics", [&] {

@@ -1,0 +1,285 @@
+#include "importer/decoder.hpp"
+
+#include <algorithm>
+
+#include "importer/gpu_columns.hpp"
+#include "importer/notes.hpp"
+
+namespace gpuward::importer {
+namespace {
+
+using report::Clock;
+
+constexpr size_t kMostLayouts = 256;
+
+// Turns the cells of one file into samples.
+class Decoder final : public TableSink {
+ public:
+  Decoder(const Options& options, const Conventions& conventions, const SampleTaker& take, int64_t most_rows)
+      : options_(options), used_(conventions), take_(take), most_rows_(most_rows), times_(conventions.time) {}
+
+  void header(const Strings& headings, char delimiter) override;
+  std::optional<Skip> row(std::span<const std::string_view> cells, size_t line) override;
+  void skip(Skip why, size_t line, std::string_view text) override {
+    skipped_[static_cast<size_t>(why)].add(line, trim(text));
+  }
+  bool wants_more() const override { return !is_stopped_ && rows_ < most_rows_ && gpus_.gpus.size() <= kMostGpus; }
+
+  Survey survey(std::string file) const;
+
+ private:
+  struct Table {
+    Layout layout;
+    std::vector<std::pair<size_t, ReadingColumn*>> readings;
+  };
+
+  ReadingColumn* column_for(const std::string& heading, const Meaning& meaning);
+  ReadingColumn* metric_named(std::string_view name);
+  void note_mappings(std::string_view heading, size_t position);
+  void ignore(std::string_view heading);
+  void read_values(std::span<const std::string_view> cells, size_t line, Sample& sample);
+  Conventions evident(Strings& doubts) const;
+  std::string why_unusable(const Survey& survey) const;
+  Strings notes(const Survey& survey) const;
+  const Occurrences& skipped(Skip why) const { return skipped_[static_cast<size_t>(why)]; }
+
+  const Options& options_;
+  const Conventions& used_;
+  const SampleTaker& take_;
+  const int64_t most_rows_;
+  bool is_stopped_ = false;
+
+  char delimiter_ = 0;
+  std::map<Strings, Table> tables_;
+  const Table* table_ = nullptr;
+  std::map<std::pair<size_t, std::string>, ReadingColumn> columns_;  // By slot and heading.
+  std::map<std::string, ReadingColumn*, std::less<>> metrics_;
+  TimeColumn times_;
+  GpuColumns gpus_;
+
+  int64_t rows_ = 0;
+  int64_t samples_ = 0;
+  int64_t rows_with_time_column_ = 0;
+  bool has_vague_gpu_column_ = false;
+  bool is_from_nersc_ = false;
+  std::set<std::string, std::less<>> jobs_;
+  Strings ignored_;
+  std::set<size_t> mappings_used_;
+  std::array<Occurrences, kSkips> skipped_;
+};
+
+void Decoder::note_mappings(std::string_view heading, size_t position) {
+  for (size_t i = 0; i < options_.mappings.size(); ++i) {
+    if (applies_to(options_.mappings[i], heading, position)) mappings_used_.insert(i);
+  }
+}
+
+void Decoder::ignore(std::string_view heading) {
+  std::string name = printable(heading, 60);
+  if (!name.empty() && ignored_.size() < kMostColumns && !has(ignored_, name)) ignored_.push_back(std::move(name));
+}
+
+ReadingColumn* Decoder::column_for(const std::string& heading, const Meaning& meaning) {
+  is_from_nersc_ = is_from_nersc_ || heading.starts_with("nersc_");
+  return &columns_
+              .try_emplace({meaning.slot, heading}, heading, meaning, used_.decimal_comma.contains(heading),
+                           used_.smaller_unit.contains(heading))
+              .first->second;
+}
+
+void Decoder::header(const Strings& headings, char delimiter) {
+  delimiter_ = delimiter;
+  if (tables_.size() > kMostLayouts) tables_.clear();
+  const auto [place, is_new] = tables_.try_emplace(headings);
+  Table& table = place->second;
+  if (is_new) {
+    table.layout = lay_out(headings, options_.mappings, used_.index_counts_rows);
+    for (const size_t column : table.layout.readings)
+      table.readings.emplace_back(column, column_for(headings[column], table.layout.meanings[column]));
+    for (const size_t column : table.layout.unused) ignore(headings[column]);
+    for (size_t column = 0; column < headings.size(); ++column) note_mappings(headings[column], column + 1);
+    has_vague_gpu_column_ = has_vague_gpu_column_ || table.layout.is_vague(Role::Gpu);
+  }
+  table_ = &table;
+  gpus_.use(table.layout);
+}
+
+ReadingColumn* Decoder::metric_named(std::string_view name) {
+  if (const auto known = metrics_.find(name); known != metrics_.end()) return known->second;
+  if (metrics_.size() >= kMostColumns) std::erase_if(metrics_, [](const auto& each) { return !each.second; });
+  const Meaning meaning = meaning_of(name, 0, options_.mappings);
+  note_mappings(name, 0);
+  const bool is_wanted = meaning.role == Role::Reading && columns_.size() < kMostColumns / 2;
+  if (!is_wanted) ignore(name);
+  return metrics_[std::string(name)] = is_wanted ? column_for(std::string(name), meaning) : nullptr;
+}
+
+void Decoder::read_values(std::span<const std::string_view> cells, size_t line, Sample& sample) {
+  const auto read = [&](size_t cell, ReadingColumn& column) {
+    if (const double value = column.read(cells[cell], line); report::is_valid(value)) sample.set(column.slot(), value);
+  };
+  for (const auto& [cell, column] : table_->readings) read(cell, *column);
+  const Layout& layout = table_->layout;
+  if (auto* column = layout[Role::Metric] ? metric_named(cells[*layout[Role::Metric]]) : nullptr)
+    read(*layout[Role::Value], *column);
+}
+
+std::optional<Skip> Decoder::row(std::span<const std::string_view> cells, size_t line) {
+  const Layout& layout = table_->layout;
+  if (table_->readings.empty() && !layout[Role::Metric]) return Skip::NoReading;
+  // The series of another metric is among the ignored columns, and no damage.
+  if (table_->readings.empty() && !metric_named(cells[*layout[Role::Metric]])) return std::nullopt;
+  ++rows_;
+  Sample sample;
+  if (const auto time = layout[Role::Time]) {
+    ++rows_with_time_column_;
+    const auto date = layout[Role::Date] ? cells[*layout[Role::Date]] : std::string_view();
+    sample.row.time = times_.read(cells[*time], date, layout.meanings[*time].unit, line);
+    if (!times_.is_plausible()) return std::isnan(sample.row.time) ? Skip::NoTime : Skip::OddTime;
+  } else if (used_.time.clock != Clock::None) {
+    return Skip::NoTime;
+  }
+  const auto gpu = gpus_.find(cells);
+  if (!gpu) return gpu.error();
+  SeenGpu& seen = gpus_.gpus[sample.gpu = *gpu];
+  if (used_.names_gpus && !is_named(seen.identity)) return Skip::NoGpu;
+  if (!layout[Role::Time]) sample.row.time = static_cast<double>(seen.rows) * options_.interval_s.value_or(1);
+  read_values(cells, line, sample);
+  // A line of words is no sample, but one of "N/A" is, and takes its time.
+  const auto is_gap = [&](const auto& reading) { return says_missing(cells[reading.first]); };
+  if (sample.slots != 0 || std::ranges::all_of(table_->readings, is_gap) || is_named(seen.identity)) ++seen.rows;
+  if (sample.slots == 0) return Skip::NoReading;
+
+  ++samples_;
+  seen.slots |= sample.slots;
+  seen.first = std::min(seen.first, sample.row.time);
+  seen.last = std::max(seen.last, sample.row.time);
+  if (const auto job = layout[Role::Job];
+      job && jobs_.size() < 3 && !jobs_.contains(cells[*job]) && !says_missing(cells[*job]))
+    jobs_.emplace(cells[*job]);
+  if (take_ && !take_(sample, gpus_.gpus)) is_stopped_ = true;
+  return std::nullopt;
+}
+
+Conventions Decoder::evident(Strings& doubts) const {
+  const auto settle = [&](std::optional<bool> option, const Result<bool>& evidence) {
+    if (!option && !evidence) doubts.push_back(evidence.error());
+    return option.value_or(evidence.value_or(false));
+  };
+  MarksSeen marks = times_.numbers.marks();
+  for (const auto& [key, column] : columns_)
+    marks = {marks.point || column.numbers.marks().point, marks.comma || column.numbers.marks().comma};
+
+  Conventions found{times_.evident()};
+  if (2 * rows_with_time_column_ <= rows_) found.time.clock = Clock::None;
+  found.time.day_first = settle(options_.day_first, times_.is_day_first());
+  found.time.decimal_comma = settle(options_.decimal_comma, times_.numbers.has_decimal_comma(marks, delimiter_));
+  for (const auto& [key, column] : columns_) {
+    if (settle(options_.decimal_comma, column.numbers.has_decimal_comma(marks, delimiter_)))
+      found.decimal_comma.insert(column.heading());
+  }
+  for (const auto& [key, column] : columns_) {
+    if (settle(std::nullopt, column.is_in_smaller_unit())) found.smaller_unit.insert(column.heading());
+  }
+
+  // The GPUs of one round are read within a second, and no node has very many.
+  const auto& gpus = gpus_.gpus;
+  const bool none_repeats =
+      gpus.size() > 1 && std::ranges::all_of(gpus, [](const SeenGpu& gpu) { return gpu.rows <= 1; });
+  found.index_counts_rows =
+      used_.index_counts_rows ||
+      (has_vague_gpu_column_ && none_repeats &&
+       (std::abs(gpus.back().first - gpus.front().first) >= 1 ||
+        std::ranges::any_of(gpus, [](const SeenGpu& gpu) { return gpu.identity.id.index > 64; })));
+  found.names_gpus = found.index_counts_rows == used_.index_counts_rows &&
+                     std::ranges::any_of(gpus, [](const SeenGpu& gpu) { return is_named(gpu.identity); });
+  return found;
+}
+
+std::string Decoder::why_unusable(const Survey& survey) const {
+  if (columns_.empty() && !ignored_.empty()) {
+    return fmt::format("no column is a known GPU reading; name them with --map COLUMN=QUANTITY[:UNIT]. It has: {}",
+                       some_of(ignored_));
+  }
+  const std::pair<Skip, std::string_view> problems[] = {
+      {Skip::Ragged, "have more or fewer cells than the header; quote the cells that hold the delimiter"},
+      {Skip::NoTime,
+       "have no readable time; name the right column with --map COLUMN=time, or drop this one with --map "
+       "COLUMN=ignore"},
+      {Skip::OddTime, "have an absurd time; give its unit with --map COLUMN=time:UNIT"},
+      {Skip::NoGpu, "have no readable GPU or host; name the right column with --map COLUMN=gpu"}};
+  for (const auto& [why, problem] : problems) {
+    if (skipped(why).count > samples_)
+      return fmt::format("line {} (\"{}\") and most other rows {}", skipped(why).line, skipped(why).text, problem);
+  }
+  for (const auto& [key, column] : columns_) {
+    if (const Occurrences& found = column.unreadable(); samples_ == 0 && found.count > 0)
+      return fmt::format("it holds no readings; on line {}, \"{}\" is no {}", found.line, found.text,
+                         quantity_name(key.first));
+  }
+  if (samples_ == 0) return "it holds no readings";
+  if (jobs_.size() > 1 && !survey.conventions.names_gpus)
+    return fmt::format("it mixes jobs, such as {} and {}; give each a file of its own", *jobs_.begin(),
+                       *jobs_.rbegin());
+  return "";
+}
+
+Strings Decoder::notes(const Survey& survey) const {
+  Strings notes;
+  if (!ignored_.empty()) notes.push_back(fmt::format("Ignored columns: {}.", some_of(ignored_)));
+  for (size_t why = 0; why < kSkips; ++why) {
+    if (skipped_[why].count > 0) notes.push_back(skipped_note(static_cast<Skip>(why), skipped_[why]));
+  }
+  std::vector<const ReadingColumn*> columns;
+  for (const auto& [key, column] : columns_) columns.push_back(&column);
+  std::ranges::move(column_notes(columns), std::back_inserter(notes));
+  const auto say = [&](bool applies, std::string_view text) {
+    if (applies) notes.emplace_back(text);
+  };
+  say(times_.lacks_zone(), "The times name no zone, and are taken as UTC.");
+  say(times_.assumed_seconds(), "The times have no unit, and are taken as seconds. --map COLUMN=time:UNIT sets one.");
+  say(used_.time.spreadsheet_days, "The times are taken as a spreadsheet's days since 1900.");
+  say(options_.interval_s && used_.time.clock != Clock::None, "--interval was not used, as the rows have times.");
+  say(!used_.names_gpus && !survey.is_averaged, "No column names a GPU, so the rows are taken as those of one.");
+  say(jobs_.size() > 1, "The rows belong to several jobs, which the card does not tell apart.");
+  return notes;
+}
+
+Survey Decoder::survey(std::string file) const {
+  Strings doubts;
+  Survey survey{.file = std::move(file),
+                .conventions = evident(doubts),
+                .is_complete = wants_more(),
+                .clock = used_.time.clock == Clock::None && options_.interval_s ? Clock::Relative : used_.time.clock,
+                .is_averaged = is_from_nersc_ && !used_.names_gpus,
+                .gpus = gpus_.gpus,
+                .mappings_used = mappings_used_};
+  survey.doubt = doubts.empty() ? why_unusable(survey) : doubts[0];
+  survey.notes = notes(survey);
+  return survey;
+}
+
+}  // namespace
+
+Result<Survey> decode(const Input& input, const Options& options, const Conventions& conventions,
+                      const SampleTaker& take, int64_t most_rows) {
+  auto text = input.read();
+  if (!text) return failure(text);
+  text->refill();
+  Decoder decoder(options, conventions, take, most_rows);
+  const auto read = looks_like_json(text->unread()) ? read_json_table(*text, decoder)
+                                                    : read_text_table(*text, options.mappings, decoder);
+  if (!read)
+    return text->error().empty() ? failure("{}: {}", input.name(), read.error()) : failure("{}", text->error());
+  Survey survey = decoder.survey(input.name());
+  if (survey.gpus.size() > kMostGpus)
+    return failure("{}: it names more GPUs than the limit of {}; if the wrong column was taken, give --map COLUMN=gpu",
+                   input.name(), kMostGpus);
+  if (text->zero_bytes() > 0)
+    survey.notes.push_back(fmt::format("Passed over {}, as a crash or a second writer leaves them.",
+                                       counted(text->zero_bytes(), "zero byte")));
+  if (!text->error().empty()) survey.notes.push_back(fmt::format("Only the start was used: {}.", text->error()));
+  return survey;
+}
+
+}  // namespace gpuward::importer

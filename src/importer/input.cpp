@@ -1,0 +1,90 @@
+#include "importer/input.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "os/files.hpp"
+
+namespace gpuward::importer {
+namespace {
+
+constexpr size_t kBlock = size_t{128} << 10;
+
+}  // namespace
+
+Result<os::Fd> temporary_file() {
+  const char* chosen = getenv("TMPDIR");
+  const std::string directory = chosen && *chosen != '\0' ? chosen : "/tmp";
+  std::string path = directory + "/gpuward-XXXXXX";
+  os::Fd file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file) return failure("cannot make a temporary file in {}: {}; set TMPDIR", directory, os::last_error());
+  unlink(path.c_str());
+  return file;
+}
+
+Buffer::Buffer(os::TextSource source) : source_(std::move(source)), bytes_(kLongestLine + kBlock) {}
+
+bool Buffer::refill() {
+  if (is_full() || !error_.empty()) return false;
+  std::memmove(bytes_.data(), bytes_.data() + begin_, end_ - begin_);
+  end_ -= std::exchange(begin_, 0);
+  char* const block = bytes_.data() + end_;
+  const auto count = source_.read({block, kBlock});
+  if (!count) error_ = count.error();
+  char* end = block + count.value_or(0);
+  if (end == block) return false;
+  if (std::memchr(block, '\0', *count)) {
+    zero_bytes_ += static_cast<size_t>(std::count(block, end, '\0'));
+    end = std::unique(end_ > 0 ? block - 1 : block, end, [](char a, char b) { return a == '\0' && b == '\0'; });
+  }
+  end_ = static_cast<size_t>(end - bytes_.data());
+  return true;
+}
+
+std::optional<std::string_view> Buffer::take_line() {
+  size_t length = 0;
+  while ((length = unread().find('\n')) == std::string_view::npos) {
+    if (refill()) continue;
+    // A line that an error cut short may end in the middle of a number.
+    if (unread().empty() || is_full() || !error_.empty()) return std::nullopt;
+    const auto last = unread();
+    begin_ = end_;
+    return last;
+  }
+  const std::string_view line(bytes_.data() + begin_, length);
+  begin_ += length + 1;
+  return line;
+}
+
+Result<Input> Input::open(const std::string& path) {
+  auto source = os::TextSource::open(path);
+  if (!source) return failure(source);
+  Input input;
+  input.name_ = source->name();
+  input.path_ = path;
+  if (struct stat status{}; path != "-" && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) return input;
+
+  auto copy = temporary_file();
+  if (!copy) return failure(copy);
+  for (std::string block(kBlock, '\0');;) {
+    const auto count = source->read(block);
+    if (!count) return failure(count);
+    if (*count == 0) break;
+    if (const auto written = os::write_all(copy->get(), {block.data(), *count}); !written)
+      return failure("cannot copy {} to a temporary file: {}; set TMPDIR", input.name_, written.error());
+  }
+  input.path_ = fmt::format("/proc/self/fd/{}", copy->get());
+  input.copy_ = std::move(*copy);
+  return input;
+}
+
+Result<Buffer> Input::read() const {
+  auto source = os::TextSource::open(path_);
+  if (!source) return failure(source);
+  return Buffer(std::move(*source));
+}
+
+}  // namespace gpuward::importer

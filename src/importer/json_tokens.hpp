@@ -1,0 +1,37 @@
+#pragma once
+
+#include "importer/input.hpp"
+
+namespace gpuward::importer {
+
+// JSON as a stream of tokens, in constant memory. A JSON library would refuse what telemetry is full of: Python's NaN,
+// a document on each line, and a file whose writer was killed. Commas, colons and comments are passed over.
+class JsonTokens {
+ public:
+  enum class Kind : uint8_t { Object, Array, Close, Scalar, End };
+
+  explicit JsonTokens(Buffer& text) : text_(text) {}
+
+  Kind next();
+  // Of the last scalar, with a string's escapes undone.
+  const std::string& scalar() const { return scalar_; }
+  bool was_quoted() const { return was_quoted_; }
+  size_t line() const { return line_; }
+  bool met_long_scalar() const { return scalar_.size() > kLongestLine; }
+
+ private:
+  static constexpr int kEnd = -1;
+
+  int peek() { return text_.unread().empty() && !text_.refill() ? kEnd : static_cast<uint8_t>(text_.unread()[0]); }
+  int get();
+  void skip_comment();
+  bool read_string(int quote);
+  void read_escape();
+
+  Buffer& text_;
+  std::string scalar_;
+  bool was_quoted_ = false;
+  size_t line_ = 1;
+};
+
+}  // namespace gpuward::importer

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+#include "importer/sample.hpp"
+#include "importer/units.hpp"
+
+// What a column holds, going by its name and by --map.
+namespace gpuward::importer {
+
+// Metric and Value are the pair of a table that has one reading to a row.
+enum class Role : uint8_t { Time, Date, Host, Gpu, Uuid, Pci, Instance, Model, Job, Metric, Value, Reading, Ignored };
+constexpr size_t kKeyRoles = static_cast<size_t>(Role::Reading);
+
+// Of two columns for one purpose, the higher is used.
+enum class Rank : uint8_t { Vague, Usual, Vendor, Mapped };
+
+struct Meaning {
+  Role role = Role::Ignored;
+  Rank rank = Rank::Vague;
+  size_t slot = 0;             // Of a reading.
+  const Unit* unit = nullptr;  // If the name states or implies one.
+};
+
+// --map COLUMN=QUANTITY[:UNIT]
+struct Mapping {
+  std::string column;  // A name, or a position from 1.
+  Meaning meaning;
+};
+using Mappings = std::vector<Mapping>;
+
+Result<Mapping> parse_mapping(std::string_view text);
+// `position` counts from 1, and is 0 for a name that heads no column.
+bool applies_to(const Mapping& mapping, std::string_view heading, size_t position);
+
+Meaning meaning_of(std::string_view heading, size_t position, const Mappings& mappings);
+// The same for a whole header, where some names depend on their neighbours.
+std::vector<Meaning> meanings_of(const Strings& headings, const Mappings& mappings);
+
+// As --map spells it.
+std::string_view quantity_name(size_t slot);
+Dimension dimension_of(size_t slot);
+
+}  // namespace gpuward::importer

@@ -1,0 +1,28 @@
+#include "importer/number_column.hpp"
+
+namespace gpuward::importer {
+
+double NumberColumn::take_slowly(std::string_view& cell, size_t line) {
+  const auto number = cell == "N/A" ? std::nullopt : read_number(cell, mark_ == ',');
+  if (!number) return std::numeric_limits<double>::quiet_NaN();
+  marks_.point = marks_.point || number->mark == Mark::Point;
+  marks_.comma = marks_.comma || number->mark == Mark::Comma;
+  if (number->mark == Mark::PointOrThousands) open_points_.add(line, cell);
+  if (number->mark == Mark::CommaOrThousands) open_commas_.add(line, cell);
+  is_mark_proven_ = mark_ == ',' ? marks_.comma : marks_.point;
+  cell = number->suffix;
+  return number->value;
+}
+
+Result<bool> NumberColumn::has_decimal_comma(MarksSeen in_file, char delimiter) const {
+  if (marks_.point != marks_.comma) return marks_.comma;
+  if (open_points_.count + open_commas_.count == 0 || delimiter == 0) return false;
+  if (in_file.point != in_file.comma) return in_file.comma;
+  // Semicolons are the sign of a country where a point may group thousands.
+  if (open_commas_.count == 0 && delimiter != ';' && (!in_file.comma || delimiter == ',')) return false;
+  const Occurrences& open = open_commas_.count > 0 ? open_commas_ : open_points_;
+  return failure("line {}: the mark in \"{}\" could be for decimals or for thousands; give --decimal point or comma",
+                 open.line, open.text);
+}
+
+}  // namespace gpuward::importer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/result.hpp"
+#include "importer/sample.hpp"
+#include "os/fd.hpp"
+
+namespace gpuward::importer {
+
+// Puts samples in order of GPU and time. What does not fit in memory goes to a temporary file in sorted runs.
+class Sorter {
+ public:
+  explicit Sorter(size_t words_in_memory = size_t{2} << 20) : words_in_memory_(words_in_memory) {}
+
+  Result<> add(const Sample& sample);
+  // Samples that tie come in the order in which they were added.
+  Result<> drain(const std::function<void(const Sample&)>& take);
+
+ private:
+  Result<> spill();
+  std::vector<uint64_t> sorted_words();
+
+  size_t words_in_memory_;
+  std::vector<uint64_t> words_;  // For each sample: its GPU and slots, its time, and the values it has.
+  std::vector<uint32_t> starts_;
+  os::Fd file_;
+  std::vector<size_t> run_ends_;  // In words.
+};
+
+}  // namespace gpuward::importer

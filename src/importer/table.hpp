@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "importer/input.hpp"
+#include "importer/names.hpp"
+
+// Every format is read as a table of text cells.
+namespace gpuward::importer {
+
+constexpr size_t kMostColumns = 4096;
+
+enum class Skip : uint8_t { Title, Text, Ragged, NoTime, OddTime, NoGpu, OtherEntity, NoReading, CutShort };
+constexpr size_t kSkips = static_cast<size_t>(Skip::CutShort) + 1;
+
+class TableSink {
+ public:
+  virtual ~TableSink() = default;
+
+  // For the rows that follow. `delimiter` is 0 in JSON.
+  virtual void header(const Strings& headings, char delimiter) = 0;
+  // A trimmed cell for each heading. Says why if it cannot use them, and leaves it to the reader to call `skip`.
+  virtual std::optional<Skip> row(std::span<const std::string_view> cells, size_t line) = 0;
+  virtual void skip(Skip why, size_t line, std::string_view text) = 0;
+  virtual bool wants_more() const = 0;
+};
+
+// Errors name the line, but not the file.
+// Delimited text, or columns set apart by spaces as in the logs of `dcgmi dmon` and `nvidia-smi dmon`.
+Result<> read_text_table(Buffer& text, const Mappings& mappings, TableSink& sink);
+// Objects with a member for each column, wherever they are in one document or in many; or Prometheus's series.
+Result<> read_json_table(Buffer& text, TableSink& sink);
+bool looks_like_json(std::string_view head);
+
+}  // namespace gpuward::importer
