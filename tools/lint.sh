@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# lint.sh CACHE_DIR [--fix]: clang-format and clang-tidy on all C++, ShellCheck on all shell, and ESLint and tsc on web/.
+# lint.sh CACHE_DIR [--fix]: clang-format and clang-tidy on C++, ShellCheck on shell; Prettier, tsc and ESLint on web/.
 set -euo pipefail
 cache=$1
 
@@ -20,14 +20,21 @@ tidy() {
 }
 
 mapfile -t cpp < <(sources '*.cpp' '*.hpp')
-if [[ ${2:-} == --fix ]]; then exec clang-format-19 -i "${cpp[@]}"; fi
+web() { (cd web && "node_modules/.bin/$1" "${@:2}"); }
+readonly WEB_CODE='**/*.{ts,tsx,js,css}'
+cmake --build build --target web-tools >&2
+if [[ ${2:-} == --fix ]]; then
+  web prettier --log-level warn --write "$WEB_CODE"
+  exec clang-format-19 -i "${cpp[@]}"
+fi
 clang-format-19 --dry-run --Werror "${cpp[@]}"
 
 mapfile -t shell < <(sources | xargs grep -lIE -m 1 '^(#!.*\b(ba)?sh|# shellcheck shell=.*)$' | grep -v '\.[ch]pp$')
 shellcheck --external-sources "${shell[@]}"
 
-cmake --build build --target web-tools >&2
-(cd web && node_modules/.bin/tsc && node_modules/.bin/eslint --max-warnings 0 .)
+web prettier --log-level warn --check "$WEB_CODE"
+web tsc
+web eslint --max-warnings 0 .
 
 mkdir -p "$cache"
 export cache

@@ -19,6 +19,7 @@ function bundle(entry) {
     target: ["chrome111", "firefox115", "safari16.4"],
     alias: { preact: "preact" }, // An alias is looked up from the working directory.
     banner: { js: notice },
+    loader: { ".svg": "dataurl" },
   }).outputFiles[0].text;
 }
 

@@ -7,7 +7,7 @@ const MARKUP = "/^(dangerouslySetInnerHTML|innerHTML|outerHTML|insertAdjacentHTM
 
 export default typescript.config(
   js.configs.recommended,
-  { rules: { eqeqeq: "error", "max-len": ["error", { code: 120 }], "prefer-const": "error" } },
+  { rules: { eqeqeq: "error", "prefer-const": "error" } },
   {
     files: ["src/**/*.{ts,tsx}"],
     extends: [typescript.configs.recommendedTypeChecked, hooks.configs["recommended-latest"]],

@@ -1,3 +1,5 @@
+// The entry point of the hub's page.
 import { render } from "preact";
+import { App } from "./hub/app";
 
-render(<a href="api/v1/openapi.json">The hub's API</a>, document.body);
+render(<App />, document.body.appendChild(document.createElement("div")));

@@ -1,0 +1,67 @@
+import type { VNode } from "preact";
+import { seriesColour } from "../charts/colours";
+import { capitalised, percent } from "../format";
+import type { Activity, PacketCount } from "../model/card";
+import type { Figure } from "../model/common";
+import { Panel } from "../ui/panel";
+import { Sentences } from "../ui/text";
+import { Swatch } from "../ui/tooltip";
+import { Shares } from "./shares";
+
+function Breakdown({ activity }: { activity: Activity }): VNode {
+  const classes: [name: string, share: Figure, colour: string][] = [
+    ["Compute only", activity.compute, seriesColour(0)],
+    ["Communication only", activity.communication, seriesColour(1)],
+    ["I/O only", activity.io, seriesColour(2)],
+    ["Mixed", activity.mixed, seriesColour(3)],
+    [capitalised(activity.idle_label), activity.idle, "var(--idle)"],
+  ];
+  return (
+    <div>
+      <div class="breakdown">
+        {classes.map(([name, share, colour]) =>
+          share ? (
+            <i key={name} title={`${name} ${percent(share)}`} style={{ flexGrow: share * 100, background: colour }} />
+          ) : null,
+        )}
+      </div>
+      <div class="legend large">
+        {classes.map(([name, share, colour]) => (
+          <span key={name}>
+            {share === null ? <i class="swatch hatched" /> : <Swatch colour={colour} />}
+            {name} {share === null ? <em>not measured</em> : <b>{percent(share)}</b>}
+          </span>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function Packets({ title, counts }: { title: string; counts: PacketCount[] }): VNode | null {
+  const total = counts.reduce((sum, { packets }) => sum + packets, 0);
+  return total > 0 ? (
+    <Shares title={title} shares={counts.map(({ name, packets }) => [name, packets / total])} />
+  ) : null;
+}
+
+export function ActivityPanel({ activity }: { activity: Activity }): VNode | null {
+  const { idle, communication_with_compute, cpu_with_gpu, traffic_classes, packet_sizes } = activity;
+  if (idle === null && traffic_classes.length + packet_sizes.length === 0) return null;
+  const pairs: [string, Figure][] = [
+    ["Communication with compute", communication_with_compute],
+    ["CPU with GPU", cpu_with_gpu],
+  ];
+  // A pair is also undefined when one of the two never happened, so its absence is not called "not measured".
+  const defined = pairs.filter(([, ratio]) => ratio !== null);
+  return (
+    <Panel title="Activity" hint="Where the GPU-time went. Mixed is more than one kind in the same sample.">
+      {idle !== null && <Breakdown activity={activity} />}
+      <div class="columns">
+        {defined.length > 0 && <Shares title="Co-activity" shares={defined} />}
+        <Packets title="Packets by traffic class" counts={traffic_classes} />
+        <Packets title="Packets by size in bytes" counts={packet_sizes} />
+      </div>
+      <Sentences texts={activity.notes} kind="footnotes" />
+    </Panel>
+  );
+}

@@ -1,0 +1,64 @@
+import type { VNode } from "preact";
+import { counted, span, whole } from "../format";
+import type { Card, Summary } from "../model/card";
+import { Facts } from "../ui/figures";
+import { commaSeparated, NodeLink } from "../ui/site";
+import { Sentences, Time } from "../ui/text";
+import { VerdictBadge } from "../ui/verdict";
+
+const MOST_NAMED_NODES = 4;
+
+function gpusText({ gpus, gpu_model }: Summary): string {
+  return gpus === null ? gpu_model : gpu_model ? `${whole(gpus)} × ${gpu_model}` : whole(gpus);
+}
+
+function About({ card: { job, summary, timeline } }: { card: Card }): VNode {
+  const nodes = job?.nodes ?? [];
+  const count = nodes.length || summary.nodes;
+  const start = job?.start ?? timeline.start;
+  const isNamed = nodes.length > 0 && nodes.length <= MOST_NAMED_NODES;
+  return (
+    <Facts
+      facts={[
+        ["State", job?.state],
+        ["User", job?.user],
+        ["Account", job?.account],
+        ["Partition", job?.partition],
+        ["GPUs", gpusText(summary)],
+        [
+          "Nodes",
+          isNamed ? commaSeparated(nodes.map((name) => <NodeLink key={name} name={name} />)) : count && whole(count),
+        ],
+        ["Started", start && <Time iso={start} />],
+        ["Duration", summary.duration_s !== null && span(summary.duration_s)],
+        ["Requeued", job?.attempt && counted(job.attempt, "time")],
+      ]}
+    />
+  );
+}
+
+export function Lead({ card }: { card: Card }): VNode {
+  return (
+    <>
+      <header class="heading">
+        <h1>
+          {card.title} {card.job?.name && <bdi class="name">{card.job.name}</bdi>}
+        </h1>
+        {card.kind !== "comparison" && <About card={card} />}
+      </header>
+      <section class={`panel lead ${card.verdict}`} aria-label="Verdict">
+        <div class="tools">
+          <VerdictBadge verdict={card.verdict} />
+          {!card.final && <span class="tag">figures so far</span>}
+        </div>
+        <p class="headline">{card.headline}</p>
+        {card.advice.length > 0 && (
+          <div>
+            <h3>{card.kind === "comparison" ? "Regressions" : "Advice"}</h3>
+            <Sentences texts={card.advice} kind="advice" />
+          </div>
+        )}
+      </section>
+    </>
+  );
+}

@@ -1,0 +1,57 @@
+import { seriesColour } from "../charts/colours";
+import type { Chart } from "../charts/line-chart";
+import { BYTES_PER_SECOND, CELSIUS, JOULES, MEBIBYTES, type Quantity, RATIO, WATTS } from "../charts/quantities";
+import type { Trace } from "../charts/traces";
+import type { Timeline } from "../model/card";
+import type { Figure } from "../model/common";
+
+interface Plan {
+  title: string;
+  quantity: Quantity;
+  firstColour: number;
+  /** The timeline's names, and what to call each. */
+  lines: Record<string, string>;
+}
+
+const PLANS: Plan[] = [
+  {
+    title: "Utilisation",
+    quantity: RATIO,
+    firstColour: 0,
+    lines: { utilization: "Utilisation", sm_active: "SMs active" },
+  },
+  {
+    title: "Activity",
+    quantity: RATIO,
+    firstColour: 2,
+    lines: { tensor_active: "Tensor", dram_active: "Memory bandwidth" },
+  },
+  { title: "Memory", quantity: MEBIBYTES, firstColour: 3, lines: { memory_mib: "Memory a GPU" } },
+  { title: "Power", quantity: WATTS, firstColour: 2, lines: { power_w: "Power a GPU" } },
+  { title: "Energy", quantity: JOULES, firstColour: 2, lines: { energy_j: "All GPUs so far" } },
+  { title: "Temperature", quantity: CELSIUS, firstColour: 4, lines: { temperature_c: "Temperature" } },
+  { title: "NVLink", quantity: BYTES_PER_SECOND, firstColour: 1, lines: { nvlink_bytes_per_s: "NVLink a GPU" } },
+  {
+    title: "Node traffic",
+    quantity: BYTES_PER_SECOND,
+    firstColour: 1,
+    lines: { network_bytes_per_s: "Network", io_bytes_per_s: "I/O" },
+  },
+  { title: "CPU", quantity: RATIO, firstColour: 0, lines: { cpu_busy: "CPUs busy" } },
+];
+
+/** A chart for each plan with a line that was measured. */
+export function chartsOf({ lines, step_s: step }: Timeline, memoryTotal: Figure): Chart[] {
+  return PLANS.map(({ title, quantity, firstColour, lines: wanted }) => ({
+    title,
+    quantity,
+    limit: quantity === MEBIBYTES && memoryTotal ? { name: "capacity", value: memoryTotal } : undefined,
+    traces: Object.entries(wanted).flatMap(([key, name], i): Trace[] => {
+      const line = lines.find((each) => each.name === key);
+      if (!line?.mean.some((value) => value !== null)) return [];
+      const band = line.min.length > 0 ? { low: line.min, high: line.max } : undefined;
+      const times = line.mean.map((_, index) => index * step);
+      return [{ name, colour: seriesColour(firstColour + i), step, times, values: line.mean, band }];
+    }),
+  })).filter(({ traces }) => traces.length > 0);
+}

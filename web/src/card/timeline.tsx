@@ -1,0 +1,129 @@
+import type { VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { elapsedClock, sampleClock } from "../charts/clock";
+import { GpuHeatmap, type HeatRow } from "../charts/gpu-heatmap";
+import { ChartGrid } from "../charts/line-chart";
+import type { Range } from "../charts/scale";
+import type { TimeView } from "../charts/time-axis";
+import { epoch } from "../format";
+import type { Card, GpuCard, Heatmap } from "../model/card";
+import { Choice } from "../ui/controls";
+import { Panel } from "../ui/panel";
+import { chartsOf } from "./timeline-charts";
+
+const MOST_READABLE_ROWS = 24;
+
+const nameOf = (heatmap: Heatmap): string => (heatmap.name === "sm_active" ? "SM activity" : "Utilisation");
+
+function rowsOf(heatmap: Heatmap, gpus: GpuCard[], leastBusyFirst: boolean): HeatRow[] {
+  const rows = gpus.map((gpu, i) => ({
+    label: gpu.label,
+    percent: heatmap.percent[i] ?? [],
+    mean: (heatmap.name === "sm_active" ? gpu.sm_active : gpu.utilization) ?? Number.MAX_VALUE,
+  }));
+  return leastBusyFirst ? rows.sort((a, b) => a.mean - b.mean) : rows;
+}
+
+interface HeatmapProps {
+  heatmaps: Heatmap[];
+  /** SM activity comes last, and tells more: a GPU that waits for its peers still reads fully utilised. */
+  preferred: Heatmap;
+  gpus: GpuCard[];
+  view: TimeView;
+  isZoomed: boolean;
+}
+
+function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProps): VNode {
+  const [name, setName] = useState(preferred.name);
+  const [leastBusyFirst, setLeastBusyFirst] = useState(false);
+  const [opened, setOpened] = useState<Range | null>(null);
+  const heatmap = heatmaps.find((each) => each.name === name) ?? preferred;
+  const rows = useMemo(
+    () => rowsOf(heatmap, gpus, leastBusyFirst).slice(...(opened ?? [])),
+    [heatmap, gpus, leastBusyFirst, opened],
+  );
+  const isMany = gpus.length > MOST_READABLE_ROWS;
+  const first = opened?.[0] ?? 0;
+  const reset = (): void => {
+    setOpened(null);
+    view.zoom(null);
+  };
+  const order = (value: boolean): void => {
+    setLeastBusyFirst(value);
+    setOpened(null);
+  };
+  return (
+    <Panel
+      title="Each GPU over time"
+      hint="Drag to zoom; double-click to go back."
+      tools={
+        <>
+          {(isZoomed || opened) && <button onClick={reset}>Reset zoom</button>}
+          {isMany && (
+            <Choice
+              label="Order"
+              options={[
+                [false, "By name"],
+                [true, "Least busy first"],
+              ]}
+              value={leastBusyFirst}
+              onChange={order}
+            />
+          )}
+          <Choice
+            label="Measure"
+            options={heatmaps.map((each) => [each.name, nameOf(each)])}
+            value={heatmap.name}
+            onChange={setName}
+          />
+        </>
+      }
+    >
+      <GpuHeatmap
+        name={nameOf(heatmap)}
+        rows={rows}
+        step={heatmap.step_s}
+        view={view}
+        onRows={isMany ? ([from, to]) => setOpened([first + from, first + to]) : undefined}
+        onReset={reset}
+      />
+    </Panel>
+  );
+}
+
+/** The heatmap and the charts, which zoom together. */
+export function TimelinePanels({ card: { timeline, gpus, summary } }: { card: Card }): VNode | null {
+  const [zoomed, zoom] = useState<Range | null>(null);
+  const charts = useMemo(() => chartsOf(timeline, summary.memory_total_mib), [timeline, summary]);
+  const view = useMemo((): TimeView => {
+    const steps = Math.max(0, ...timeline.lines.map(({ mean }) => mean.length));
+    const clock =
+      timeline.unit === "sample" ? sampleClock : elapsedClock(timeline.start ? epoch(timeline.start) : null);
+    return { clock, range: zoomed ?? [0, steps * timeline.step_s], zoom };
+  }, [timeline, zoomed]);
+  if (charts.length === 0) return null;
+
+  const preferred = timeline.heatmaps.at(-1);
+  const what = gpus.length > 1 ? "Lines are the mean GPU, and bands reach from the least to the most. " : "";
+  const axis = timeline.unit === "sample" ? "The input has no times, so the axis counts samples. " : "";
+  return (
+    <>
+      {preferred && gpus.length > 0 && (
+        <HeatmapPanel
+          heatmaps={timeline.heatmaps}
+          preferred={preferred}
+          gpus={gpus}
+          view={view}
+          isZoomed={zoomed !== null}
+        />
+      )}
+      <Panel
+        title="Over time"
+        hint={`${what}${axis}Drag to zoom.`}
+        tools={zoomed && <button onClick={() => zoom(null)}>Reset zoom</button>}
+      >
+        <ChartGrid charts={charts} view={view} />
+      </Panel>
+    </>
+  );
+}

@@ -1,0 +1,137 @@
+import type { VNode } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { Figure } from "../model/common";
+import { Reading, Tooltip } from "../ui/tooltip";
+import { Brush, partOf, type Spot } from "./brush";
+import { ColourKey } from "./colour-key";
+import { BUSY_COLOURS } from "./colours";
+import { clamp, linear, type Range } from "./scale";
+import { AXIS_HEIGHT, TimeAxis, type TimeView } from "./time-axis";
+import { useWidth } from "./use-width";
+
+export interface HeatRow {
+  label: string;
+  percent: Figure[];
+}
+
+interface Props {
+  name: string;
+  rows: HeatRow[];
+  step: number;
+  view: TimeView;
+  /** Absent where every row is tall enough to read. */
+  onRows?: (rows: Range) => void;
+  onReset: () => void;
+}
+
+const MOST_HEIGHT = 384;
+const MOST_BANDS = 128;
+const TALLEST_BAND = 24;
+const LABEL_HEIGHT = 16;
+const LETTER_WIDTH = 6.8;
+
+/** A band shows its least busy GPU: a mean would hide one idle GPU among thousands. */
+function leastBusy(band: HeatRow[], column: number): { label: string; percent: number } | null {
+  let least = null;
+  for (const row of band) {
+    const percent = row.percent[column] ?? null;
+    if (percent !== null && (least === null || percent < least.percent)) least = { label: row.label, percent };
+  }
+  return least;
+}
+
+function paint(canvas: HTMLCanvasElement, bands: HeatRow[][], step: number, range: Range): void {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const context = canvas.getContext("2d");
+  if (!context) return;
+  const x = (column: number): number => Math.round(linear(range, [0, canvas.width])(column * step));
+  const y = (band: number): number => Math.round((band * canvas.height) / bands.length);
+  const gap = canvas.clientHeight / bands.length >= 8 ? devicePixelRatio : 0;
+  bands.forEach((band, i) => {
+    for (let column = Math.floor(range[0] / step); column * step < range[1]; ++column) {
+      const cell = leastBusy(band, column);
+      if (!cell) continue; // The hatching behind shows through.
+      context.fillStyle = BUSY_COLOURS[clamp(cell.percent, [0, 100])] ?? "";
+      context.fillRect(x(column), y(i), x(column + 1) - x(column), y(i + 1) - y(i) - gap);
+    }
+  });
+}
+
+function shortened(label: string, letters: number): string {
+  return label.length > letters ? `…${label.slice(1 - letters)}` : label;
+}
+
+export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): VNode {
+  const [box, width] = useWidth();
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [spot, setSpot] = useState<Spot | null>(null);
+  const perBand = Math.ceil(rows.length / MOST_BANDS);
+  const bands = useMemo(
+    () =>
+      Array.from({ length: Math.ceil(rows.length / perBand) }, (_, i) => rows.slice(i * perBand, (i + 1) * perBand)),
+    [rows, perBand],
+  );
+  const bandHeight = Math.min(TALLEST_BAND, Math.floor(MOST_HEIGHT / bands.length));
+  const height = bandHeight * bands.length;
+  const labelEvery = bandHeight >= LABEL_HEIGHT ? 1 : Math.ceil((1.5 * LABEL_HEIGHT) / bandHeight);
+  const labels = bands.flatMap((band, i) => (i % labelEvery === 0 ? [{ i, text: band[0]?.label ?? "" }] : []));
+  const letters = Math.min(Math.max(...labels.map(({ text }) => text.length)), Math.floor(width / 3 / LETTER_WIDTH));
+  const left = Math.round(letters * LETTER_WIDTH) + 10;
+
+  useLayoutEffect(() => {
+    if (canvas.current) paint(canvas.current, bands, step, view.range);
+  }, [bands, step, view.range, width, left]);
+
+  const select = (across: Range, down: Range): void => {
+    const [from, to] = partOf(view.range, across);
+    if (across[1] - across[0] < 1) view.zoom([from, Math.max(to, from + 2 * step)]);
+    const [first, last] = partOf([0, bands.length], down);
+    if (down[1] - down[0] < 1) onRows?.([Math.floor(first) * perBand, Math.ceil(last) * perBand]);
+  };
+  const band = spot && bands[Math.min(Math.floor(spot.y * bands.length), bands.length - 1)];
+  const column = spot ? Math.floor(linear([0, 1], view.range)(spot.x) / step) : 0;
+  const cell = band && leastBusy(band, column);
+  return (
+    <figure class="chart heatmap" aria-label={`${name} of each GPU over time`}>
+      <div ref={box} style={{ height: `${height + AXIS_HEIGHT}px` }}>
+        {width > left && (
+          <>
+            <canvas ref={canvas} style={{ left: `${left}px`, width: `${width - left}px`, height: `${height}px` }} />
+            <svg width={width} height={height + AXIS_HEIGHT}>
+              {labels.map(({ i, text }) => (
+                <text key={i} x={left - 8} y={(i + 0.5) * bandHeight + 4} text-anchor="end">
+                  {shortened(text, letters)}
+                </text>
+              ))}
+              <TimeAxis view={view} across={[left, width]} y={height} />
+              <Brush
+                across={[left, width]}
+                down={[0, height]}
+                selectsRows={onRows !== undefined}
+                onHover={setSpot}
+                onSelect={select}
+                onReset={onReset}
+              />
+            </svg>
+          </>
+        )}
+      </div>
+      <figcaption class="legend">
+        <ColourKey low={`${name} 0%`} high="100%" colours={BUSY_COLOURS.filter((_, percent) => percent % 25 === 0)} />
+        <span>
+          <i class="swatch hatched" />
+          no samples
+        </span>
+        {perBand > 1 && <span>Each line shows the least busy of {perBand} GPUs; drag down to open them up.</span>}
+      </figcaption>
+      {spot && band && (
+        <Tooltip at={spot} title={cell?.label ?? band[0]?.label ?? ""}>
+          <p>{view.clock.describe(column * step)}</p>
+          <Reading name={name} text={cell ? `${cell.percent}%` : "no samples"} />
+          {band.length > 1 && <p>The least busy of {band.length} GPUs</p>}
+        </Tooltip>
+      )}
+    </figure>
+  );
+}

@@ -1,0 +1,102 @@
+import { Fragment, type VNode } from "preact";
+import { useEffect, useMemo } from "preact/hooks";
+import { dotted } from "../format";
+import type { Session } from "../model/api";
+import type { Rule } from "../model/common";
+import { Masthead } from "../ui/masthead";
+import { Empty } from "../ui/panel";
+import { type Site, SiteContext } from "../ui/site";
+import { getAll } from "./api";
+import { CardPage } from "./card-page";
+import { ClusterPage } from "./cluster-page";
+import { FindingsPage } from "./findings-page";
+import { JobsPage } from "./jobs-page";
+import { Loaded } from "./loaded";
+import { NodePage } from "./node-page";
+import { jobHref, nodeHref, type Route, useRoute } from "./route";
+import { currentToken } from "./token";
+import { useGet, useLive } from "./use-live";
+
+const once = (): null => null;
+
+interface Destination {
+  tab: string;
+  title: string;
+  page: VNode;
+}
+
+function destinationOf({ section, name, query }: Route, isOperator: boolean): Destination {
+  if (section === "jobs" && name) {
+    const page = <CardPage path={`jobs/${encodeURIComponent(name)}/card`} query={{ attempt: query.get("attempt") }} />;
+    return { tab: "jobs", title: `Job ${name}`, page };
+  }
+  if (section === "cards") {
+    const page = <CardPage path="cards" query={{ jobs: query.get("jobs"), compare: query.get("compare") }} />;
+    return { tab: "jobs", title: `Jobs ${query.get("jobs") ?? ""}`, page };
+  }
+  // A user may see nothing but their jobs.
+  if (section === "jobs" || !isOperator) {
+    const title = isOperator ? "Jobs" : "Your jobs";
+    return { tab: "jobs", title, page: <JobsPage title={title} query={query} /> };
+  }
+  if (section === "nodes" && name) return { tab: "", title: name, page: <NodePage name={name} /> };
+  if (section === "findings") return { tab: "findings", title: "Findings", page: <FindingsPage query={query} /> };
+  if (section === "" || section === "nodes") return { tab: "", title: "Cluster", page: <ClusterPage /> };
+  return { tab: section, title: "Not found", page: <Empty>There is no such page.</Empty> };
+}
+
+function SignedIn({ session, route }: { session: Session; route: Route }): VNode {
+  const isOperator = session.role === "operator";
+  const rules = useLive("rules", (signal) => getAll<Rule>("rules", {}, signal), once).data;
+  const site = useMemo(
+    (): Site => ({
+      jobHref,
+      nodeHref: isOperator ? nodeHref : undefined,
+      rules: new Map(rules?.map((rule) => [rule.rule, rule])),
+    }),
+    [isOperator, rules],
+  );
+  const { tab, title, page } = destinationOf(route, isOperator);
+  useEffect(() => {
+    document.title = dotted(title, session.cluster, "gpuward");
+  }, [title, session]);
+  const tabs = isOperator ? { "": "Cluster", jobs: "Jobs", findings: "Findings" } : { jobs: "Your jobs" };
+  return (
+    <SiteContext.Provider value={site}>
+      <Masthead cluster={session.cluster}>
+        <nav>
+          {Object.entries(tabs).map(([section, text]) => (
+            <a key={section} href={`#/${section}`} aria-current={section === tab ? "page" : undefined}>
+              {text}
+            </a>
+          ))}
+        </nav>
+        <span class="who">
+          {dotted(session.name !== session.role && session.name, session.role, `v${session.version}`)}
+        </span>
+      </Masthead>
+      <main class="stack">
+        <Fragment key={route.visit}>{page}</Fragment>
+      </main>
+    </SiteContext.Provider>
+  );
+}
+
+function Visit({ route }: { route: Route }): VNode {
+  const session = useGet<Session>("session", {}, once);
+  if (session.data) return <SignedIn session={session.data} route={route} />;
+  return (
+    <>
+      <Masthead />
+      <main>
+        <Loaded live={session}>{() => null}</Loaded>
+      </main>
+    </>
+  );
+}
+
+export function App(): VNode {
+  const route = useRoute();
+  // Another link may be another person's, so nothing is kept across it.
+  return <Visit key={currentToken()} route={route} />;
+}

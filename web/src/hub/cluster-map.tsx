@@ -1,0 +1,171 @@
+import { Fragment, type VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { useWidth } from "../charts/use-width";
+import { counted, dotted, naturalOrder, percent, whole } from "../format";
+import type { NodeView } from "../model/api";
+import { Search } from "../ui/controls";
+import { Empty, Panel } from "../ui/panel";
+import { type Pointer, Reading, Tooltip } from "../ui/tooltip";
+import { VERDICT_WORDS, VerdictIcon } from "../ui/verdict";
+import { currentUtilisations, meanUtilisation, StateTags, stateText } from "./node-state";
+import { nodeHref } from "./route";
+
+const MOST_LARGE_TILES = 48;
+const MOST_LINES = 3;
+
+interface Filter {
+  name: string;
+  mark: VNode;
+  matches: (node: NodeView) => boolean;
+}
+
+const FILTERS: Filter[] = [
+  ...(["ok", "warn", "critical", "unknown"] as const).map((verdict) => ({
+    name: VERDICT_WORDS[verdict],
+    mark: <VerdictIcon verdict={verdict} />,
+    matches: (node: NodeView) => node.verdict === verdict,
+  })),
+  { name: "Drained", mark: <i class="swatch drained" />, matches: (node) => node.drain !== null },
+  { name: "Silent or no agent", mark: <i class="swatch silent" />, matches: (node) => node.agent !== "reporting" },
+];
+
+const jobsOf = (node: NodeView): string[] => [...new Set(node.gpus.flatMap((gpu) => gpu.jobs))];
+
+function tileClass(node: NodeView): string {
+  return `tile ${node.verdict} ${node.drain ? "drained" : ""} ${node.agent === "reporting" ? "" : "silent"}`;
+}
+
+/** A bar for each GPU, as high as it is busy. */
+function GpuBars({ node }: { node: NodeView }): VNode {
+  const ratios = currentUtilisations(node);
+  return (
+    <span class="gpu-bars">
+      {node.gpus.map(({ verdict }, i) => {
+        const ratio = ratios[i] ?? null;
+        return (
+          <i
+            key={i}
+            class={`${verdict} ${ratio === null ? "unread" : ""}`}
+            style={{ "--busy": `${(ratio ?? 0) * 100}%` }}
+          />
+        );
+      })}
+    </span>
+  );
+}
+
+function LargeTile({ node }: { node: NodeView }): VNode {
+  const [jobs, busy] = [jobsOf(node), meanUtilisation(node)];
+  return (
+    <>
+      <span class="tile-name">
+        <VerdictIcon verdict={node.verdict} />
+        <b class="clipped">{node.name}</b>
+        {busy !== null && <span class="hint">{percent(busy)}</span>}
+      </span>
+      <GpuBars node={node} />
+      <span class="tile-state">
+        <StateTags node={node} />
+        {node.agent === "reporting" &&
+          !node.drain &&
+          (jobs.length === 1 ? `job ${jobs[0]}` : jobs.length ? counted(jobs.length, "job") : "no job")}
+      </span>
+    </>
+  );
+}
+
+function SmallTile({ node }: { node: NodeView }): VNode {
+  return node.verdict === "ok" ? <GpuBars node={node} /> : <VerdictIcon verdict={node.verdict} />;
+}
+
+function NodeTooltip({ at, node }: { at: Pointer; node: NodeView }): VNode {
+  const jobs = jobsOf(node);
+  return (
+    <Tooltip at={at} title={dotted(node.name, stateText(node))}>
+      {node.slurm_state && <Reading name="Slurm" text={node.slurm_state} />}
+      <Reading name={`Utilisation of ${counted(node.gpus.length, "GPU")}`} text={percent(meanUtilisation(node))} />
+      {jobs.length > 0 && <Reading name="Jobs" text={jobs.join(", ")} />}
+      {node.drain && <p>{node.drain.reason}</p>}
+      {node.findings.slice(0, MOST_LINES).map(({ id, summary }) => (
+        <p key={id}>{summary}</p>
+      ))}
+    </Tooltip>
+  );
+}
+
+function Tiles({ nodes }: { nodes: NodeView[] }): VNode {
+  const [hovered, setHovered] = useState<{ at: Pointer; name: string } | null>(null);
+  const [box, width] = useWidth();
+  // A power of two, as racks are, so that a rack's trouble lines up.
+  const perRow = width < 720 ? 16 : 32;
+  // Thousands of elements are not made again each time the pointer moves.
+  const tiles = useMemo(() => {
+    const isLarge = nodes.length <= MOST_LARGE_TILES;
+    return (
+      <div class={`map ${isLarge ? "large" : "small"}`} style={{ "--per-row": String(perRow) }}>
+        {nodes.map((node, i) => (
+          <Fragment key={node.name}>
+            {!isLarge && i % perRow === 0 && (
+              <span class="row-name clipped" aria-hidden="true">
+                {node.name}
+              </span>
+            )}
+            <a
+              class={tileClass(node)}
+              href={nodeHref(node.name)}
+              aria-label={dotted(node.name, stateText(node))}
+              onPointerMove={(at) => setHovered({ at, name: node.name })}
+              onPointerLeave={() => setHovered(null)}
+            >
+              {isLarge ? <LargeTile node={node} /> : <SmallTile node={node} />}
+            </a>
+          </Fragment>
+        ))}
+      </div>
+    );
+  }, [nodes, perRow]);
+  const node = nodes.find(({ name }) => name === hovered?.name);
+  return (
+    <div ref={box}>
+      {tiles}
+      {hovered && node && <NodeTooltip at={hovered.at} node={node} />}
+    </div>
+  );
+}
+
+export function ClusterMap({ nodes }: { nodes: NodeView[] }): VNode {
+  const [search, setSearch] = useState("");
+  const [filter, setFilter] = useState<Filter | null>(null);
+  const shown = useMemo(
+    () =>
+      nodes
+        .filter((node) => node.name.toLowerCase().includes(search.toLowerCase()) && (filter?.matches(node) ?? true))
+        .sort((a, b) => naturalOrder(a.name, b.name)),
+    [nodes, search, filter],
+  );
+  return (
+    <Panel
+      title="Nodes"
+      hint="Each bar is a GPU, as high as it is busy."
+      tools={<Search label="Find a node" value={search} onChange={setSearch} />}
+    >
+      <div class="filters" role="group" aria-label="Show only">
+        {FILTERS.map((each) => (
+          <button
+            key={each.name}
+            aria-pressed={each === filter}
+            onClick={() => setFilter(each === filter ? null : each)}
+          >
+            <span aria-hidden="true">{each.mark}</span>
+            {each.name} <b>{whole(nodes.filter(each.matches).length)}</b>
+          </button>
+        ))}
+      </div>
+      {shown.length > 0 ? (
+        <Tiles nodes={shown} />
+      ) : (
+        <Empty>{nodes.length > 0 ? "No node matches." : "No agent has reported yet."}</Empty>
+      )}
+    </Panel>
+  );
+}

@@ -1,0 +1,47 @@
+import type { VNode } from "preact";
+import type { Finding } from "../model/common";
+import { Choice, Pager, Search } from "../ui/controls";
+import { FindingList } from "../ui/findings";
+import { Empty } from "../ui/panel";
+import { Loaded } from "./loaded";
+import { useQueryState } from "./route";
+import { usePages } from "./use-live";
+import { useSettled } from "./use-settled";
+
+const STATES: [string, string][] = [
+  ["", "Open"],
+  ["closed", "Closed"],
+  ["all", "All"],
+];
+
+export function FindingsPage({ query }: { query: URLSearchParams }): VNode {
+  const [state, setState] = useQueryState(query, "state");
+  const [node, setNode] = useQueryState(query, "node");
+  const [job, setJob] = useQueryState(query, "job");
+  const { live, paging } = usePages<Finding>("findings", {
+    state,
+    node: useSettled(node),
+    job: useSettled(job),
+    limit: 50,
+  });
+  return (
+    <>
+      <header class="heading inline">
+        <h1>Findings</h1>
+        <div class="tools short">
+          <Search label="Node name" value={node} onChange={setNode} />
+          <Search label="Job id" value={job} onChange={setJob} />
+          <Choice label="State" options={STATES} value={state === "open" ? "" : state} onChange={setState} />
+        </div>
+      </header>
+      <section class="panel">
+        <Loaded live={live}>
+          {({ items }) =>
+            items.length > 0 ? <FindingList findings={items} /> : <Empty>There are no such findings.</Empty>
+          }
+        </Loaded>
+        <Pager {...paging} />
+      </section>
+    </>
+  );
+}

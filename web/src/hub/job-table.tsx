@@ -1,0 +1,81 @@
+import type { VNode } from "preact";
+import { dotted, epoch, span, whole } from "../format";
+import type { JobView } from "../model/api";
+import { displayId } from "../model/common";
+import { Meter } from "../ui/figures";
+import { JobLink } from "../ui/site";
+import { Time } from "../ui/text";
+import { VerdictIcon } from "../ui/verdict";
+
+export interface Selection {
+  ids: string[];
+  toggle: (id: string) => void;
+}
+
+function JobRow({ job, selection }: { job: JobView; selection?: Selection }): VNode {
+  const seconds = Math.max(0, (job.end ? epoch(job.end) : Date.now() / 1000) - epoch(job.start));
+  return (
+    <tr>
+      {selection && (
+        <td class="narrow">
+          <input
+            type="checkbox"
+            aria-label={`Select job ${displayId(job)}`}
+            checked={selection.ids.includes(job.id)}
+            onChange={() => selection.toggle(job.id)}
+          />
+        </td>
+      )}
+      <td class="job">
+        <JobLink id={job.id} attempt={job.attempt}>
+          <span class="clipped" title={job.name}>
+            <b>{displayId(job)}</b> <bdi>{job.name}</bdi>
+          </span>
+        </JobLink>
+        <span class="clipped hint">{dotted(job.user, job.account, job.attempt > 0 && `requeue ${job.attempt}`)}</span>
+      </td>
+      <td>
+        <span class={`tag ${job.end ? "" : "running"}`}>{job.state.toLowerCase().replaceAll("_", " ")}</span>
+      </td>
+      <td>
+        <Time iso={job.start} />
+        <span class="clipped hint">for {span(seconds)}</span>
+      </td>
+      <td class="number">{whole(job.gpus)}</td>
+      <td class="metered">
+        <Meter ratio={job.utilization} />
+      </td>
+      <td class="verdict">
+        <div title={job.headline}>
+          {job.verdict && <VerdictIcon verdict={job.verdict} />}
+          <span>{job.headline}</span>
+        </div>
+      </td>
+    </tr>
+  );
+}
+
+export function JobTable({ jobs, selection }: { jobs: JobView[]; selection?: Selection }): VNode {
+  return (
+    <div class="scrolls">
+      <table class="jobs">
+        <thead>
+          <tr>
+            {selection && <td />}
+            <th>Job</th>
+            <th>State</th>
+            <th>Started</th>
+            <th class="number">GPUs</th>
+            <th class="metered">Utilisation</th>
+            <th>Verdict</th>
+          </tr>
+        </thead>
+        <tbody>
+          {jobs.map((job) => (
+            <JobRow key={`${job.id} ${job.attempt}`} job={job} selection={selection} />
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}

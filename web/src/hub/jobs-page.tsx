@@ -1,0 +1,72 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { counted } from "../format";
+import type { JobView } from "../model/api";
+import { Choice, Pager, Search } from "../ui/controls";
+import { Empty } from "../ui/panel";
+import { JobTable } from "./job-table";
+import { Loaded } from "./loaded";
+import { useQueryState, withQuery } from "./route";
+import { usePages } from "./use-live";
+import { useSettled } from "./use-settled";
+
+const STATES: [string, string][] = [
+  ["", "All"],
+  ["running", "Running"],
+  ["finished", "Finished"],
+];
+
+function SelectionBar({ ids, clear }: { ids: string[]; clear: () => void }): VNode {
+  const jobs = ids.join();
+  return (
+    <div class="selection-bar">
+      <b>{counted(ids.length, "job")} selected</b>
+      {ids.length < 2 ? (
+        <span class="hint">Select another to combine or compare them.</span>
+      ) : (
+        <>
+          <a class="button" href={withQuery("#/cards", { jobs })}>
+            Workflow card
+          </a>
+          <a class="button" href={withQuery("#/cards", { jobs, compare: true })}>
+            Compare against {ids[0]}
+          </a>
+        </>
+      )}
+      <button onClick={clear}>Clear</button>
+    </div>
+  );
+}
+
+export function JobsPage({ title, query }: { title: string; query: URLSearchParams }): VNode {
+  const [search, setSearch] = useQueryState(query, "q");
+  const [state, setState] = useQueryState(query, "state");
+  const [ids, setIds] = useState<string[]>([]);
+  const q = useSettled(search);
+  const { live, paging } = usePages<JobView>("jobs", { q, state, limit: 50 });
+  const toggle = (id: string): void => setIds(ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id]);
+  return (
+    <>
+      <header class="heading inline">
+        <h1>{title}</h1>
+        <div class="tools">
+          <Search label="Search id, name, user or account" value={search} onChange={setSearch} />
+          <Choice label="State" options={STATES} value={state} onChange={setState} />
+        </div>
+      </header>
+      <section class="panel">
+        <Loaded live={live}>
+          {({ items }) =>
+            items.length > 0 ? (
+              <JobTable jobs={items} selection={{ ids, toggle }} />
+            ) : (
+              <Empty>{q || state ? "No job matches." : "There are no jobs yet."}</Empty>
+            )
+          }
+        </Loaded>
+        <Pager {...paging} />
+      </section>
+      {ids.length > 0 && <SelectionBar ids={ids} clear={() => setIds([])} />}
+    </>
+  );
+}

@@ -1,0 +1,77 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { wallClock } from "../charts/clock";
+import { type Chart, ChartGrid, Legend } from "../charts/line-chart";
+import type { Range } from "../charts/scale";
+import { DAY, epoch, HOUR, MINUTE } from "../format";
+import type { Series, Status } from "../model/api";
+import { Choice } from "../ui/controls";
+import { Empty, Panel } from "../ui/panel";
+import { get, getAll } from "./api";
+import { Loaded } from "./loaded";
+import { chartsOf, NODE_METRICS } from "./node-series";
+import { useLive } from "./use-live";
+
+const SPANS: [number, string][] = [
+  [5 * MINUTE, "5 min"],
+  [HOUR, "1 h"],
+  [6 * HOUR, "6 h"],
+  [DAY, "24 h"],
+  [7 * DAY, "7 days"],
+];
+
+async function load(
+  node: string,
+  span: number,
+  zoomed: Range | null,
+  signal: AbortSignal,
+): Promise<{ range: Range; charts: Chart[] }> {
+  // By the hub's clock, which the browser's may not match.
+  const to = Math.ceil(zoomed?.[1] ?? epoch((await get<Status>("status", {}, signal)).time));
+  const from = Math.floor(zoomed?.[0] ?? to - span);
+  return {
+    range: [from, to],
+    charts: chartsOf(await getAll<Series>("series", { node, metric: NODE_METRICS, from, to }, signal)),
+  };
+}
+
+/** Zooming asks the hub again, for finer steps. */
+export function NodeCharts({ node }: { node: string }): VNode {
+  const [span, setSpan] = useState(HOUR);
+  const [zoomed, zoom] = useState<Range | null>(null);
+  const live = useLive(
+    `${span} ${zoomed?.join()}`,
+    (signal) => load(node, span, zoomed, signal),
+    () => (zoomed ? null : Math.max(5, span / 300)),
+  );
+  const choose = (seconds: number): void => {
+    setSpan(seconds);
+    zoom(null);
+  };
+  return (
+    <Panel
+      title="Over time"
+      hint="Drag to zoom."
+      tools={
+        <>
+          {zoomed && <button onClick={() => zoom(null)}>Reset zoom</button>}
+          <Choice label="Period" options={SPANS} value={span} onChange={choose} />
+        </>
+      }
+    >
+      <Loaded live={live}>
+        {({ range, charts }) => {
+          const traces = new Map(charts.flatMap((chart) => chart.traces.map((trace) => [trace.name, trace])));
+          return charts.length === 0 ? (
+            <Empty>There are no samples in this period.</Empty>
+          ) : (
+            <>
+              <Legend traces={[...traces.values()]} />
+              <ChartGrid charts={charts} view={{ clock: wallClock, range, zoom }} hasLegends={false} />
+            </>
+          );
+        }}
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,53 @@
+// Turns the series route's answer into charts with a line for each GPU.
+import { seriesColour } from "../charts/colours";
+import type { Chart } from "../charts/line-chart";
+import { CELSIUS, MEBIBYTES, MEGAHERTZ, type Quantity, RATIO, WATTS } from "../charts/quantities";
+import type { Trace } from "../charts/traces";
+import { naturalOrder } from "../format";
+import type { Series } from "../model/api";
+
+const PLANS: { metric: string; title: string; quantity: Quantity; divisor?: number }[] = [
+  { metric: "gpuward_gpu_utilization_ratio", title: "Utilisation", quantity: RATIO },
+  { metric: "gpuward_gpu_sm_active_ratio", title: "SMs active", quantity: RATIO },
+  { metric: "gpuward_gpu_memory_used_bytes", title: "Memory", quantity: MEBIBYTES, divisor: 2 ** 20 },
+  { metric: "gpuward_gpu_power_watts", title: "Power", quantity: WATTS },
+  { metric: "gpuward_gpu_temperature_celsius", title: "Temperature", quantity: CELSIUS },
+  { metric: "gpuward_gpu_sm_clock_hertz", title: "SM clock", quantity: MEGAHERTZ, divisor: 1e6 },
+];
+
+export const NODE_METRICS = PLANS.map(({ metric }) => metric).join();
+
+// As on the report card, a gap is an interval over five times the usual one.
+const GAP_STEPS = 5;
+
+const gpuOf = ({ labels }: Series): string => labels["gpu"] ?? labels["uuid"] ?? "";
+
+/** A GPU has a series for each job that it had; they join into one line. */
+function joined(pieces: Series[], divisor: number): Pick<Trace, "step" | "times" | "values"> {
+  const byTime = new Map(pieces.flatMap(({ times, values }) => times.map((time, i) => [time, values[i]] as const)));
+  const times = [...byTime.keys()].sort((a, b) => a - b);
+  const intervals = times
+    .slice(1)
+    .map((time, i) => time - (times[i] ?? time))
+    .sort((a, b) => a - b);
+  const step = intervals[(intervals.length - 1) >> 1] ?? 1;
+  const points = times.flatMap((time, i) => {
+    const value = byTime.get(time) ?? null;
+    const point = { time, value: value === null ? null : value / divisor };
+    return (times[i + 1] ?? time) - time > GAP_STEPS * step ? [point, { time: time + step, value: null }] : [point];
+  });
+  return { step, times: points.map(({ time }) => time), values: points.map(({ value }) => value) };
+}
+
+export function chartsOf(answer: Series[]): Chart[] {
+  const series = answer.filter(({ times }) => times.length > 0);
+  const gpus = [...new Set(series.map(gpuOf))].sort(naturalOrder);
+  return PLANS.map(({ metric, title, quantity, divisor = 1 }) => ({
+    title,
+    quantity,
+    traces: gpus.flatMap((gpu, i) => {
+      const pieces = series.filter((each) => each.metric === metric && gpuOf(each) === gpu);
+      return pieces.length > 0 ? [{ name: `GPU ${gpu}`, colour: seriesColour(i), ...joined(pieces, divisor) }] : [];
+    }),
+  })).filter(({ traces }) => traces.length > 0);
+}

@@ -1,0 +1,76 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Page } from "../model/api";
+import type { Paging } from "../ui/controls";
+import { ApiError, get } from "./api";
+import { type Query, withQuery } from "./route";
+
+/** After a failure, `data` is still the last that was loaded. */
+export interface Live<T> {
+  data?: T;
+  error?: ApiError;
+}
+
+const REFRESH_S = 5;
+
+/**
+ * Loads now, whenever `key` changes, and again `refreshAfter` seconds after each answer (never, for null). A hidden
+ * tab asks the hub for nothing.
+ */
+export function useLive<T>(
+  key: string,
+  load: (signal: AbortSignal) => Promise<T>,
+  refreshAfter: (data: T) => number | null = () => REFRESH_S,
+): Live<T> {
+  const [live, setLive] = useState<Live<T>>({});
+  const latest = useRef({ load, refreshAfter });
+  latest.current = { load, refreshAfter };
+  useEffect(() => {
+    const stop = new AbortController();
+    const { signal } = stop;
+    let timer = 0;
+    const whenVisible = (): void => {
+      if (document.hidden) document.addEventListener("visibilitychange", whenVisible, { once: true, signal });
+      else void refresh();
+    };
+    async function refresh(): Promise<void> {
+      let wait: number | null = REFRESH_S;
+      try {
+        const data = await latest.current.load(signal);
+        if (!signal.aborted) setLive({ data });
+        wait = latest.current.refreshAfter(data);
+      } catch (thrown) {
+        const error = thrown instanceof ApiError ? thrown : new ApiError(0, String(thrown));
+        if (!signal.aborted) setLive(({ data }) => ({ data, error }));
+        if (error.status === 400 || error.status === 401) wait = null; // Asking again cannot help.
+      }
+      if (wait !== null && !signal.aborted) timer = setTimeout(whenVisible, wait * 1000);
+    }
+    void refresh();
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [key]);
+  return live;
+}
+
+export function useGet<T>(path: string, query: Query = {}, refreshAfter?: (data: T) => number | null): Live<T> {
+  return useLive(withQuery(path, query), (signal) => get<T>(path, query, signal), refreshAfter);
+}
+
+/** One page of a list at a time, from the first again whenever the query changes. */
+export function usePages<T>(path: string, query: Query): { live: Live<Page<T>>; paging: Paging } {
+  const key = withQuery(path, query);
+  const [trail, setTrail] = useState({ key, cursors: [] as string[] });
+  if (trail.key !== key) setTrail({ key, cursors: [] });
+  const cursors = trail.key === key ? trail.cursors : [];
+  const live = useGet<Page<T>>(path, { ...query, after: cursors.at(-1) });
+  const next = live.data?.next;
+  const paging = {
+    text: `Page ${cursors.length + 1}`,
+    previous: cursors.length > 0 ? () => setTrail({ key, cursors: cursors.slice(0, -1) }) : undefined,
+    // A second click before the answer must not add the same page twice.
+    next: next ? () => setTrail({ key, cursors: [...new Set([...cursors, next])] }) : undefined,
+  };
+  return { live, paging };
+}

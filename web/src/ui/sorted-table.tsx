@@ -1,0 +1,81 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { type Format, naturalOrder, percent } from "../format";
+import type { Figure } from "../model/common";
+import { Pager } from "./controls";
+import { Meter } from "./figures";
+import { useSlice } from "./use-slice";
+
+export interface Column<Row> {
+  title: string;
+  value: (row: Row) => Figure | string;
+  cell: (row: Row) => ComponentChildren;
+  kind?: "number" | "metered";
+}
+
+export function figureColumn<Row>(title: string, value: (row: Row) => Figure, format: Format = percent): Column<Row> {
+  return { title, value, cell: (row) => format(value(row)), kind: "number" };
+}
+
+export function meterColumn<Row>(title: string, value: (row: Row) => Figure, colour?: string): Column<Row> {
+  return { title, value, cell: (row) => <Meter ratio={value(row)} colour={colour} />, kind: "metered" };
+}
+
+function sorted<Row>(rows: Row[], column: Column<Row>, direction: number): Row[] {
+  return [...rows].sort((first, second) => {
+    const [a, b] = [column.value(first), column.value(second)];
+    // What was not measured is neither the least nor the most: it goes last.
+    if (a === null || b === null) return Number(a === null) - Number(b === null);
+    return direction * (typeof a === "string" ? naturalOrder(a, String(b)) : a - Number(b));
+  });
+}
+
+interface Props<Row> {
+  rows: Row[];
+  columns: Column<Row>[];
+  pageSize: number;
+  sortBy?: string;
+}
+
+/** Leaves out the columns that no row has a value for. */
+export function SortedTable<Row>({ rows, columns, pageSize, sortBy }: Props<Row>): VNode {
+  const [order, setOrder] = useState({ title: sortBy, direction: 1 });
+  const filled = useMemo(() => columns.filter(({ value }) => rows.some((row) => value(row) !== null)), [columns, rows]);
+  const column = columns.find(({ title }) => title === order.title);
+  const ordered = useMemo(() => (column ? sorted(rows, column, order.direction) : rows), [rows, column, order]);
+  const { shown, paging, rewind } = useSlice(ordered, pageSize);
+  const sort = (title: string): void => {
+    setOrder({ title, direction: title === order.title ? -order.direction : 1 });
+    rewind();
+  };
+  const direction = order.direction > 0 ? "ascending" : "descending";
+  return (
+    <>
+      <div class="scrolls">
+        <table>
+          <thead>
+            <tr>
+              {filled.map(({ title, kind }) => (
+                <th key={title} class={kind} aria-sort={title === order.title ? direction : undefined}>
+                  <button onClick={() => sort(title)}>{title}</button>
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {shown.map((row, i) => (
+              <tr key={i}>
+                {filled.map(({ title, kind, cell }) => (
+                  <td key={title} class={kind}>
+                    {cell(row)}
+                  </td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+      <Pager {...paging} />
+    </>
+  );
+}

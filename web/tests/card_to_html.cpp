@@ -1,0 +1,11 @@
+// gpuward-card-to-html TITLE < CARD.json > CARD.html: lets the browser tests put any card through the real embedding.
+#include <iostream>
+#include <sstream>
+
+#include "pages/pages.hpp"
+
+int main(int argc, char** argv) {
+  std::ostringstream card;
+  card << std::cin.rdbuf();
+  std::cout << gpuward::pages::card_html(card.view(), argc > 1 ? argv[1] : "");
+}
