@@ -161,7 +161,7 @@ test("a workflow lists its worst job first, and a comparison words each change",
     await shows(panel(page, "Jobs"), "13–24 of 30");
 
     await openCard(page, comparisonCard([1, 2, 3]));
-    await shows(page.getByRole("row"), /Duration\s*1 h\s*1 h 30 min\s*\+50% worse\s*45 min\s*−25% better/);
+    await shows(page.getByRole("row"), /Duration\s*1 h\s*1 h 30 min\s*\+50% · worse\s*45 min\s*−25% · better/);
     assert.equal(await page.getByRole("row").filter({ hasText: "Power" }).locator(".bar").count(), 2);
   }));
 

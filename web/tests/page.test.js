@@ -77,6 +77,8 @@ test("a node's page joins each GPU's series, keeps the gap, and zooms by asking 
     assert.match(await hover(chart(page, "Memory"), [0.9, 0.5]), /GPU 0\s+(5[7-9]|60)\.\d GiB.*GPU 7/s);
     assert.equal(await chart(page, "Memory").locator(".line").count(), 8);
     assert.match(await hover(chart(page, "Power"), [0.5, 0.5]), /GPU 0\s+no samples/);
+    await button(page, "GPU 6").click();
+    assert.doesNotMatch(await hover(chart(page, "Power"), [0.9, 0.5]), /GPU [^6]/);
     const asked = page.waitForRequest(
       (request) => Number(new URL(request.url()).searchParams.get("from")) > NOW - 1900,
     );

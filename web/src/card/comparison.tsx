@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { boundText, capitalised, MISSING, percent } from "../format";
+import { boundText, capitalised, dotted, MISSING, percent } from "../format";
 import type { Card, ComparedFigure } from "../model/card";
 import { Bar } from "../ui/figures";
 import { Panel } from "../ui/panel";
@@ -22,9 +22,7 @@ function Compared({ figure, run }: { figure: ComparedFigure; run: number }): VNo
     <td class={change?.tone}>
       <div class="compared">
         <b>{figure.texts[run]}</b>
-        <span class={change ? "badge" : "hint"}>
-          {difference} {change?.word}
-        </span>
+        <span class={change ? "badge" : "hint"}>{dotted(difference, change?.word)}</span>
       </div>
       <Bar ratio={most > 0 ? value / most : 0} colour={change ? "var(--tone)" : "var(--idle)"} />
     </td>
@@ -40,7 +38,7 @@ export function ComparisonPanel({ card: { runs, comparison } }: { card: Card }):
             <tr>
               <td />
               {runs.map((run, i) => (
-                <th key={i} scope="col">
+                <th key={i} scope="col" style={{ width: `${100 / runs.length}%` }}>
                   <RunName run={run} />
                 </th>
               ))}

@@ -25,7 +25,7 @@ export function KeyFigures({ summary: s }: { summary: Summary }): VNode {
       />
       <Share label="SMs active" ratio={s.sm_active} detail="had work assigned" />
       <Share label="Tensor cores" ratio={s.tensor_active} detail="of cycles busy" />
-      <Share label="Bandwidth" ratio={s.dram_active} detail="of GPU memory" />
+      <Share label="Memory traffic" ratio={s.dram_active} detail="of its bandwidth" />
       <Stat
         label="Peak memory"
         text={memory(s.peak_memory_mib)}

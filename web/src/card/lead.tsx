@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
-import { counted, span, whole } from "../format";
+import { counted, epoch, fullTimeText, span, whole } from "../format";
 import type { Card, Summary } from "../model/card";
 import { Facts } from "../ui/figures";
 import { commaSeparated, NodeLink } from "../ui/site";
-import { Sentences, Time } from "../ui/text";
+import { Sentences } from "../ui/text";
 import { VerdictBadge } from "../ui/verdict";
 
 const MOST_NAMED_NODES = 4;
@@ -29,7 +29,7 @@ function About({ card: { job, summary, timeline } }: { card: Card }): VNode {
           "Nodes",
           isNamed ? commaSeparated(nodes.map((name) => <NodeLink key={name} name={name} />)) : count && whole(count),
         ],
-        ["Started", start && <Time iso={start} />],
+        ["Started", start && fullTimeText(epoch(start))],
         ["Duration", summary.duration_s !== null && span(summary.duration_s)],
         ["Requeued", job?.attempt && counted(job.attempt, "time")],
       ]}

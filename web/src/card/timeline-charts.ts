@@ -24,7 +24,7 @@ const PLANS: Plan[] = [
     title: "Activity",
     quantity: RATIO,
     firstColour: 2,
-    lines: { tensor_active: "Tensor", dram_active: "Memory bandwidth" },
+    lines: { tensor_active: "Tensor", dram_active: "Memory traffic" },
   },
   { title: "Memory", quantity: MEBIBYTES, firstColour: 3, lines: { memory_mib: "Memory a GPU" } },
   { title: "Power", quantity: WATTS, firstColour: 2, lines: { power_w: "Power a GPU" } },

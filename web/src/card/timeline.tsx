@@ -26,7 +26,6 @@ function rowsOf(heatmap: Heatmap, gpus: GpuCard[], leastBusyFirst: boolean): Hea
 
 interface HeatmapProps {
   heatmaps: Heatmap[];
-  /** SM activity comes last, and tells more: a GPU that waits for its peers still reads fully utilised. */
   preferred: Heatmap;
   gpus: GpuCard[];
   view: TimeView;
@@ -103,7 +102,8 @@ export function TimelinePanels({ card: { timeline, gpus, summary } }: { card: Ca
   }, [timeline, zoomed]);
   if (charts.length === 0) return null;
 
-  const preferred = timeline.heatmaps.at(-1);
+  // The measure that the card judged balance by: SM activity if it can, since a waiting GPU reads fully utilised.
+  const preferred = timeline.heatmaps.find(({ name }) => name === summary.balance_source) ?? timeline.heatmaps[0];
   const what = gpus.length > 1 ? "Lines are the mean GPU, and bands reach from the least to the most. " : "";
   const axis = timeline.unit === "sample" ? "The input has no times, so the axis counts samples. " : "";
   return (

@@ -27,6 +27,7 @@ interface Props {
 const MOST_HEIGHT = 384;
 const MOST_BANDS = 128;
 const TALLEST_BAND = 24;
+const THINNEST_RULED_BAND = 8;
 const LABEL_HEIGHT = 16;
 const LETTER_WIDTH = 6.8;
 
@@ -47,13 +48,12 @@ function paint(canvas: HTMLCanvasElement, bands: HeatRow[][], step: number, rang
   if (!context) return;
   const x = (column: number): number => Math.round(linear(range, [0, canvas.width])(column * step));
   const y = (band: number): number => Math.round((band * canvas.height) / bands.length);
-  const gap = canvas.clientHeight / bands.length >= 8 ? devicePixelRatio : 0;
   bands.forEach((band, i) => {
     for (let column = Math.floor(range[0] / step); column * step < range[1]; ++column) {
       const cell = leastBusy(band, column);
       if (!cell) continue; // The hatching behind shows through.
       context.fillStyle = BUSY_COLOURS[clamp(cell.percent, [0, 100])] ?? "";
-      context.fillRect(x(column), y(i), x(column + 1) - x(column), y(i + 1) - y(i) - gap);
+      context.fillRect(x(column), y(i), x(column + 1) - x(column), y(i + 1) - y(i));
     }
   });
 }
@@ -104,6 +104,9 @@ export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): 
                   {shortened(text, letters)}
                 </text>
               ))}
+              {bandHeight >= THINNEST_RULED_BAND && (
+                <path class="between-rows" d={bands.map((_, i) => `M${left} ${i * bandHeight}H${width}`).join("")} />
+              )}
               <TimeAxis view={view} across={[left, width]} y={height} />
               <Brush
                 across={[left, width]}

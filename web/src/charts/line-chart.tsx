@@ -31,7 +31,7 @@ const FEWEST_STEPS = 4;
 function valueAxis({ quantity, traces, limit }: Chart, range: Range): { size: number; unit: string; ticks: number[] } {
   const most = Math.max(quantity.top ?? 0, limit?.value ?? 0, ...traces.map((trace) => highest(trace, range)));
   const [size, unit] = quantity.unitFor(most);
-  const step = roundStep((most / size || 1) / 4);
+  const step = most > 0 ? roundStep(most / size / 4) : 1;
   return { size, unit, ticks: multiples([0, Math.max(1, Math.ceil(most / size / step - 1e-9)) * step], step) };
 }
 
@@ -43,7 +43,7 @@ function readingText(trace: Trace, time: number, { format }: Quantity): string {
   return low === high ? format(value) : `${format(value)} (${low} to ${high})`;
 }
 
-export function Legend({ traces }: { traces: Trace[] }): VNode {
+function Legend({ traces }: { traces: Trace[] }): VNode {
   return (
     <span class="legend">
       {traces.map(({ name, colour }) => (
@@ -149,7 +149,7 @@ interface GridProps {
 export function ChartGrid({ charts, view, hasLegends = true }: GridProps): VNode {
   const [cursor, setCursor] = useState<number | null>(null);
   return (
-    <div class="chart-grid">
+    <div class={`chart-grid ${charts.length === 4 ? "square" : ""}`}>
       {charts.map((chart) => (
         <LineChart
           key={chart.title}

@@ -141,6 +141,7 @@ export function RooflineChart({ layout, bandwidth }: { layout: Layout; bandwidth
             mean of the {pipeLabel(point.of.pipe)} pipe
           </span>
         )}
+        {layout.isPinned && <span>The outermost bins hold all that lies beyond them.</span>}
       </figcaption>
       {hovered && <CellTooltip {...hovered} layout={layout} />}
     </figure>

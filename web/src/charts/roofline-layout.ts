@@ -1,7 +1,7 @@
 // Places a roofline's bins, roofs and point. Every coordinate here is a base-10 logarithm.
 import { number, pipeLabel } from "../format";
 import type { Pipe, Roofline, RooflinePoint } from "../model/card";
-import { clamp, type Range } from "./scale";
+import type { Range } from "./scale";
 
 export interface Cell {
   x: number;
@@ -19,6 +19,8 @@ export interface Roof {
 export interface Layout {
   /** FLOP/byte and TFLOP/s; otherwise ratios to the ridge and the peak. */
   isAbsolute: boolean;
+  /** Some work lies beyond the outermost bins, and is counted in them. */
+  isPinned: boolean;
   binSize: number;
   across: Range;
   up: Range;
@@ -29,6 +31,11 @@ export interface Layout {
 
 // The card's bins reach this many decades from the ridge and below the peak.
 const DECADES = 3;
+
+/** Only powers of ten are labelled, and an axis cannot be read from one. */
+function withTwoLabels(from: number, to: number): Range {
+  return [Math.min(from, Math.floor(to) - 1.1), to];
+}
 
 /** `pipes` are those to show. One with work but no known peak puts them all in fractions: a peak is never guessed. */
 export function layOut(roofline: Roofline, pipes: Pipe[], point: RooflinePoint | null): Layout {
@@ -64,15 +71,17 @@ export function layOut(roofline: Roofline, pipes: Pipe[], point: RooflinePoint |
 
   const corner = cornerOf(pipes.find(({ pipe }) => pipe === point?.pipe));
   const placed = point && {
-    x: corner.ridge + clamp(Math.log10(point.ridge_ratio ?? Infinity), [-DECADES, DECADES]),
-    y: corner.peak + clamp(Math.log10(point.fraction_of_peak), [-DECADES, 0]),
+    x: corner.ridge + (point.ridge_ratio ? Math.log10(point.ridge_ratio) : DECADES), // Without memory traffic it is infinite.
+    y: corner.peak + Math.log10(point.fraction_of_peak),
     of: point,
   };
 
   const marks = placed ? [...cells, placed] : cells;
   const xs = [...marks.map(({ x }) => x), ...roofs.flatMap(({ ridge }) => [ridge - 0.9, ridge + 0.7])];
   const ys = [...marks.map(({ y }) => y), ...roofs.flatMap(({ peak }) => [peak - 1, peak])];
-  const across: Range = [Math.min(...xs) - 2 * binSize, Math.max(...xs) + 3 * binSize];
-  const up: Range = [Math.min(...ys) - 2 * binSize, Math.max(...ys) + 0.3];
-  return { isAbsolute, binSize, across, up, cells, roofs, point: placed };
+  const across = withTwoLabels(Math.min(...xs) - 2 * binSize, Math.max(...xs) + 3 * binSize);
+  const up = withTwoLabels(Math.min(...ys) - 2 * binSize, Math.max(...ys) + 0.3);
+  const edge = DECADES * roofline.bins_per_decade;
+  const isPinned = pipes.some((pipe) => pipe.cells.some(({ x, y }) => x === -edge || x === edge - 1 || y === -edge));
+  return { isAbsolute, isPinned, binSize, across, up, cells, roofs, point: placed };
 }

@@ -22,5 +22,6 @@ export function multiples([from, to]: Range, step: number): number[] {
 
 /** Without the dust of binary fractions. */
 export function tickText(value: number): string {
+  if (value > 0 && value < 1e-4) return value.toExponential(0);
   return value.toLocaleString("en-GB", { maximumSignificantDigits: 6 });
 }

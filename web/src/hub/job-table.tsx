@@ -34,14 +34,14 @@ function JobRow({ job, selection }: { job: JobView; selection?: Selection }): VN
         </JobLink>
         <span class="clipped hint">{dotted(job.user, job.account, job.attempt > 0 && `requeue ${job.attempt}`)}</span>
       </td>
-      <td>
+      <td class="secondary">
         <span class={`tag ${job.end ? "" : "running"}`}>{job.state.toLowerCase().replaceAll("_", " ")}</span>
       </td>
-      <td>
+      <td class="secondary">
         <Time iso={job.start} />
         <span class="clipped hint">for {span(seconds)}</span>
       </td>
-      <td class="number">{whole(job.gpus)}</td>
+      <td class="number secondary">{whole(job.gpus)}</td>
       <td class="metered">
         <Meter ratio={job.utilization} />
       </td>
@@ -63,9 +63,9 @@ export function JobTable({ jobs, selection }: { jobs: JobView[]; selection?: Sel
           <tr>
             {selection && <td />}
             <th>Job</th>
-            <th>State</th>
-            <th>Started</th>
-            <th class="number">GPUs</th>
+            <th class="secondary">State</th>
+            <th class="secondary">Started</th>
+            <th class="number secondary">GPUs</th>
             <th class="metered">Utilisation</th>
             <th>Verdict</th>
           </tr>

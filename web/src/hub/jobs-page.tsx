@@ -48,7 +48,10 @@ export function JobsPage({ title, query }: { title: string; query: URLSearchPara
   return (
     <>
       <header class="heading inline">
-        <h1>{title}</h1>
+        <div>
+          <h1>{title}</h1>
+          <p class="hint">Select several for a workflow card or a comparison.</p>
+        </div>
         <div class="tools">
           <Search label="Search id, name, user or account" value={search} onChange={setSearch} />
           <Choice label="State" options={STATES} value={state} onChange={setState} />

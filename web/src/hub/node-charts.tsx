@@ -1,12 +1,14 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { wallClock } from "../charts/clock";
-import { type Chart, ChartGrid, Legend } from "../charts/line-chart";
+import { type Chart, ChartGrid } from "../charts/line-chart";
 import type { Range } from "../charts/scale";
+import type { TimeView } from "../charts/time-axis";
 import { DAY, epoch, HOUR, MINUTE } from "../format";
 import type { Series, Status } from "../model/api";
 import { Choice } from "../ui/controls";
 import { Empty, Panel } from "../ui/panel";
+import { Swatch } from "../ui/tooltip";
 import { get, getAll } from "./api";
 import { Loaded } from "./loaded";
 import { chartsOf, NODE_METRICS } from "./node-series";
@@ -35,6 +37,30 @@ async function load(
   };
 }
 
+/** One legend serves all the charts, and picks a GPU out of the tangle. */
+function GpuCharts({ charts, view }: { charts: Chart[]; view: TimeView }): VNode {
+  const [picked, setPicked] = useState<string | null>(null);
+  const colours = new Map(charts.flatMap(({ traces }) => traces.map(({ name, colour }) => [name, colour])));
+  const only = picked !== null && colours.has(picked) ? picked : null;
+  const shown = charts.map((chart) => ({
+    ...chart,
+    traces: chart.traces.filter(({ name }) => name === (only ?? name)),
+  }));
+  return (
+    <>
+      <div class="filters" role="group" aria-label="Show only">
+        {[...colours].map(([name, colour]) => (
+          <button key={name} aria-pressed={name === only} onClick={() => setPicked(name === only ? null : name)}>
+            <Swatch colour={colour} />
+            {name}
+          </button>
+        ))}
+      </div>
+      <ChartGrid charts={shown} view={view} hasLegends={false} />
+    </>
+  );
+}
+
 /** Zooming asks the hub again, for finer steps. */
 export function NodeCharts({ node }: { node: string }): VNode {
   const [span, setSpan] = useState(HOUR);
@@ -51,7 +77,7 @@ export function NodeCharts({ node }: { node: string }): VNode {
   return (
     <Panel
       title="Over time"
-      hint="Drag to zoom."
+      hint="Drag to zoom, or pick a GPU to see it alone."
       tools={
         <>
           {zoomed && <button onClick={() => zoom(null)}>Reset zoom</button>}
@@ -60,17 +86,13 @@ export function NodeCharts({ node }: { node: string }): VNode {
       }
     >
       <Loaded live={live}>
-        {({ range, charts }) => {
-          const traces = new Map(charts.flatMap((chart) => chart.traces.map((trace) => [trace.name, trace])));
-          return charts.length === 0 ? (
+        {({ range, charts }) =>
+          charts.length === 0 ? (
             <Empty>There are no samples in this period.</Empty>
           ) : (
-            <>
-              <Legend traces={[...traces.values()]} />
-              <ChartGrid charts={charts} view={{ clock: wallClock, range, zoom }} hasLegends={false} />
-            </>
-          );
-        }}
+            <GpuCharts charts={charts} view={{ clock: wallClock, range, zoom }} />
+          )
+        }
       </Loaded>
     </Panel>
   );

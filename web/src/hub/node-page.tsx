@@ -55,6 +55,15 @@ function DrainPanel({ drain }: { drain: Drain }): VNode {
   );
 }
 
+function OpenFindings({ node: { findings, drain } }: { node: NodeView }): VNode | null {
+  const others = findings.filter(({ id }) => !drain?.evidence.some((shown) => shown.id === id));
+  return others.length === 0 ? null : (
+    <Panel title={others.length < findings.length ? "Other open findings" : "Open findings"}>
+      <FindingList findings={others} />
+    </Panel>
+  );
+}
+
 function Gpus({ node }: { node: NodeView }): VNode {
   const ratios = currentUtilisations(node);
   return (
@@ -132,11 +141,7 @@ export function NodePage({ name }: { name: string }): VNode {
             </Notice>
           )}
           {node.drain && <DrainPanel drain={node.drain} />}
-          {node.findings.length > 0 && (
-            <Panel title="Open findings">
-              <FindingList findings={node.findings} />
-            </Panel>
-          )}
+          <OpenFindings node={node} />
           {node.gpus.length > 0 && <Gpus node={node} />}
           <NodeCharts node={name} />
           <History<JobView> title="Jobs" path="jobs" query={{ node: name }} none="No job has run here.">
