@@ -31,10 +31,10 @@ async function load(
   // By the hub's clock, which the browser's may not match.
   const to = Math.ceil(zoomed?.[1] ?? epoch((await get<Status>("status", {}, signal)).time));
   const from = Math.floor(zoomed?.[0] ?? to - span);
-  return {
-    range: [from, to],
-    charts: chartsOf(await getAll<Series>("series", { node, metric: NODE_METRICS, from, to }, signal)),
-  };
+  const series = await getAll<Series>("series", { node, metric: NODE_METRICS, from, to }, signal);
+  // A node that began to report minutes ago would otherwise show as a sliver at the right.
+  const first = Math.min(to - 1, ...series.map(({ times }) => times[0] ?? to));
+  return { range: [zoomed ? from : Math.max(from, first), to], charts: chartsOf(series) };
 }
 
 /** One legend serves all the charts, and picks a GPU out of the tangle. */
