@@ -1,7 +1,5 @@
 #include "report/roofline.hpp"
 
-#include <map>
-
 namespace gpuward::report {
 namespace {
 
@@ -12,6 +10,7 @@ constexpr double kNearRoof = 0.4;
 constexpr int kPerDecade = 10;
 constexpr int kRows = 3 * kPerDecade;
 constexpr int kColumns = 2 * kRows;
+constexpr size_t kCells = size_t{kRows} * kColumns;
 constexpr size_t kTensor = kPipes - 1;
 
 // In the order of kPipeNames.
@@ -60,7 +59,8 @@ void RooflineTally::add(const Row& row) {
   }
   ++(dram >= activity ? memory_side_ : compute_side_);
   const int column = dram > 0 ? bin_of(activity / dram, kColumns) : kColumns - 1;
-  ++cells_[(static_cast<int>(busiest) * kColumns + column) * kRows + bin_of(activity, kRows)];
+  if (samples_[busiest].empty()) samples_[busiest].resize(kCells);
+  ++samples_[busiest][static_cast<size_t>(column * kRows) + static_cast<size_t>(bin_of(activity, kRows))];
 }
 
 void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
@@ -70,7 +70,12 @@ void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
   memory_side_ += gpu.memory_side_;
   compute_side_ += gpu.compute_side_;
   inactive_ += gpu.inactive_;
-  for (const auto& [cell, samples] : gpu.cells_) cells_[cell] += samples * seconds;
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) {
+    for (size_t cell = 0; cell < gpu.samples_[pipe].size(); ++cell) {
+      if (const uint32_t samples = gpu.samples_[pipe][cell])
+        seconds_[static_cast<int>(pipe * kCells + cell)] += samples * seconds;
+    }
+  }
 }
 
 std::optional<RooflinePoint> point_at(std::string_view pipe, double activity, double dram, Figure peak_tflops,
@@ -84,7 +89,7 @@ std::optional<RooflinePoint> point_at(std::string_view pipe, double activity, do
 }
 
 std::optional<RooflinePoint> RooflineTally::point_of(size_t pipe, const Roofs& roofs) const {
-  if (cells_.empty()) return std::nullopt;
+  if (!has_points()) return std::nullopt;
   return point_at(kPipeNames[pipe], pipes_[pipe].value().value_or(0), *dram_.value(), roofs.tflops[pipe],
                   roofs.gb_per_s);
 }
@@ -101,20 +106,19 @@ std::string bound_of(double dram, double pipe) {
 Roofline RooflineTally::roofline(const Roofs& roofs) const {
   if (!dram_.value()) return {};
   Roofline result{"inactive", point(roofs), roofs.gb_per_s, memory_side_, compute_side_, inactive_, kPerDecade};
-  const std::map<int, double> cells(cells_.begin(), cells_.end());
   double plotted = 0;
-  for (const auto& [cell, seconds] : cells) plotted += seconds;
+  for (const auto& [cell, seconds] : seconds_) plotted += seconds;
   for (size_t pipe = 0; pipe < kPipes; ++pipe) {
     if ((recorded_ & 1U << pipe) == 0) continue;
     Pipe& into =
         result.pipes.emplace_back(Pipe{std::string(kPipeNames[pipe]), roofs.tflops[pipe], 0, point_of(pipe, roofs)});
-    for (const auto& [cell, seconds] : cells) {
+    for (const auto& [cell, seconds] : seconds_) {
       if (cell / kRows / kColumns != static_cast<int>(pipe)) continue;
       into.cells.push_back({cell / kRows % kColumns - kRows, cell % kRows - kRows, seconds / plotted});
       into.share += seconds / plotted;
     }
   }
-  if (cells.empty()) return result;
+  if (seconds_.empty()) return result;
 
   result.bound = bound_of(*dram_.value(), result.point ? result.point->fraction_of_peak : 0);
   result.notes.emplace_back(

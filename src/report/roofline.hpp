@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <map>
 
 #include "report/card.hpp"
 #include "report/models.hpp"
@@ -19,6 +19,7 @@ class RooflineTally {
   Roofline roofline(const Roofs& roofs) const;
 
  private:
+  bool has_points() const { return memory_side_ + compute_side_ > 0; }
   std::optional<RooflinePoint> point_of(size_t pipe, const Roofs& roofs) const;
 
   unsigned recorded_ = 0;  // A bit for each pipe that has had a value.
@@ -27,7 +28,9 @@ class RooflineTally {
   int64_t memory_side_ = 0;
   int64_t compute_side_ = 0;
   int64_t inactive_ = 0;
-  std::unordered_map<int, double> cells_;
+  std::array<std::vector<uint32_t>, kPipes>
+      samples_;                    // Of one GPU, in each cell of each pipe that was ever the busiest.
+  std::map<int, double> seconds_;  // Of many, in each cell that has any.
 };
 
 // From mean activities. There is none for a pipe that did nothing.

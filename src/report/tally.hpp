@@ -35,6 +35,31 @@ struct Mean {
   std::optional<double> value() const { return count > 0 ? std::optional<double>(sum / count) : std::nullopt; }
 };
 
+// The means of several quantities, laid out so that the compiler adds to many at once. `Count` is best a multiple of
+// four.
+template <class Number, size_t Count>
+struct Means {
+  std::array<Number, Count> sums{};
+  std::array<Number, Count> counts{};
+
+  void add(const std::array<Number, Count>& values) {
+    for (size_t i = 0; i < Count; ++i) {
+      const Number value = values[i];
+      const Number known = value == value ? value : 0;
+      const Number one = value == value ? 1 : 0;
+      sums[i] += known;
+      counts[i] += one;
+    }
+  }
+  void merge(const Means& other) {
+    for (size_t i = 0; i < Count; ++i) {
+      sums[i] += other.sums[i];
+      counts[i] += other.counts[i];
+    }
+  }
+  Mean<Number> operator[](size_t i) const { return {sums[i], counts[i]}; }
+};
+
 struct Spread {
   Mean<> mean;
   double min = std::numeric_limits<double>::infinity();

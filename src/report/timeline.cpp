@@ -38,8 +38,9 @@ void GpuTimeline::add(double offset, const Row& row) {
       utilization_of(row), row[SmActive], row[TensorActive], row[DramActive],
       row[MemoryUsedMib],  row[PowerW],   row[TemperatureC], sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]),
       row[NetworkRate],    row[IoRate],   row[CpuBusy]};
-  Cell& cell = bins_.at(offset);
-  for (size_t i = 0; i < kLines; ++i) cell.lines[i].add(values[i]);
+  decltype(Cell::sums) narrowed{};
+  std::ranges::copy(values, narrowed.begin());
+  bins_.at(offset).add(narrowed);
 }
 
 TimelineBuilder::TimelineBuilder(double span, double interval) : step_(Bins<GpuTimeline::Cell>::kFinestStep) {
@@ -53,7 +54,7 @@ void TimelineBuilder::add(GpuTimeline& gpu) {
     lines_[line].resize(std::max(lines_[line].size(), cells.size()));
     if (line < rows_.size()) rows_[line].emplace_back();
     for (size_t step = 0; step < cells.size(); ++step) {
-      const Figure value = cells[step].lines[line].value();
+      const Figure value = cells[step][line].value();
       lines_[line][step].add(value);
       if (line < rows_.size()) rows_[line].back().push_back(static_cast<float>(value.value_or(kMissing)));
     }

@@ -14,13 +14,7 @@ class GpuTimeline {
 
  private:
   friend class TimelineBuilder;
-  struct Cell {
-    std::array<Mean<float>, kLines> lines;
-
-    void merge(const Cell& other) {
-      for (size_t i = 0; i < kLines; ++i) lines[i].merge(other.lines[i]);
-    }
-  };
+  using Cell = Means<float, (kLines + 3) / 4 * 4>;
   static constexpr size_t kMostSteps = 400;
 
   Bins<Cell> bins_{kMostSteps};

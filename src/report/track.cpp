@@ -5,7 +5,9 @@ namespace gpuward::report {
 using enum Channel;
 
 Track::Track(GpuIdentity gpu, double origin, const Settings& settings)
-    : watch(std::move(gpu), settings), settings_(&settings), origin_(origin) {}
+    : watch(std::move(gpu), settings), settings_(&settings), origin_(origin) {
+  peaks_.fill(-std::numeric_limits<double>::infinity());
+}
 
 void Track::add(const Row& row) {
   if (samples++ == 0) {
@@ -14,10 +16,9 @@ void Track::add(const Row& row) {
     intervals_.add(row.time - last);
   }
   last = row.time;
-  for (size_t i = 0; i < kChannels; ++i) {
-    means_[i].add(row.values[i]);
-    peaks_.values[i] = larger(peaks_.values[i], row.values[i]);
-  }
+  const auto values = row.values;  // As a copy, it is plain to the compiler that the loops do not change it.
+  means_.add(values);
+  for (size_t i = 0; i < kChannels; ++i) peaks_[i] = values[i] > peaks_[i] ? values[i] : peaks_[i];
   peak_nvlink = larger(peak_nvlink, sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]));
 
   const auto minute = static_cast<int64_t>((row.time - origin_) / kMinute);

@@ -28,7 +28,9 @@ class Track {
   void add(const Row& row);
 
   Figure mean(Channel channel) const { return means_[static_cast<size_t>(channel)].value(); }
-  Figure peak(Channel channel) const { return if_valid(peaks_[channel]); }
+  Figure peak(Channel channel) const {
+    return valid(channel) > 0 ? Figure(peaks_[static_cast<size_t>(channel)]) : std::nullopt;
+  }
   int64_t valid(Channel channel) const { return static_cast<int64_t>(means_[static_cast<size_t>(channel)].count); }
   // The channel that stands for utilisation, whether or not it has values.
   Channel utilization_channel() const;
@@ -59,8 +61,8 @@ class Track {
 
   const Settings* settings_;
   double origin_;
-  std::array<Mean<>, kChannels> means_;
-  Row peaks_;
+  Means<double, kChannels> means_;
+  std::array<double, kChannels> peaks_;
   std::vector<Window> windows_;
   Intervals intervals_;
   Reading power_;
