@@ -2,23 +2,44 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <functional>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "core/text.hpp"
+#include "importer/plain_number.hpp"
 
 namespace gpuward::importer {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
+constexpr size_t kStride = 64;
+static_assert(kStride <= kCellPadding);
 
-// The top bit of each of the eight bytes that equals `wanted`.
-uint64_t matches(const char* bytes, char wanted) {
-  constexpr uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
-  uint64_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  word ^= uint64_t{0x0101010101010101} * static_cast<unsigned char>(wanted);
-  return ~(((word & kLow) + kLow) | word | kLow);
+// A bit for each byte of a stride.
+struct Marked {
+  uint64_t delimiters = 0;
+  uint64_t unusual = 0;  // A quote, or what may need trimming.
+};
+
+Marked mark_stride(const char* bytes, char delimiter) {
+  Marked marked;
+#ifdef __SSE2__
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kStride; i += 16) {
+    const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
+    const auto bits = [&](__m128i matches) { return static_cast<uint64_t>(_mm_movemask_epi8(matches)) << i; };
+    marked.delimiters |= bits(_mm_cmpeq_epi8(some, _mm_set1_epi8(delimiter)));
+    marked.unusual |= bits(_mm_cmplt_epi8(some, _mm_set1_epi8('"' + 1)));
+  }
+#else
+  for (size_t i = 0; i < kStride; ++i) {
+    marked.delimiters |= uint64_t{bytes[i] == delimiter} << i;
+    marked.unusual |= uint64_t{bytes[i] <= '"'} << i;
+  }
+#endif
+  return marked;
 }
 
 bool are_one_space_apart(std::string_view left, std::string_view right) { return left.end() + 1 == right.begin(); }
@@ -32,41 +53,48 @@ bool are_entity_or_stamp(std::string_view left, std::string_view right) {
 }  // namespace
 
 bool Splitter::split(std::string_view line) {
+  copy_.assign(line).append(kCellPadding, '\0');
+  return split_padded({copy_.data(), line.size()});
+}
+
+bool Splitter::split_padded(std::string_view line) {
   if (cells_.size() <= line.size()) cells_.resize(line.size() + 1);
   count_ = 0;
   if (delimiter_ == ' ') {
     split_words(line);
-  } else if (contains(line, "\"")) {
-    return split_quoted(line);
-  } else {
-    split_plain(line);
+    return true;
   }
+  if (split_plain(line)) return true;
+  if (contains(line, "\"")) return split_quoted(line);
+  for (auto& cell : std::span(cells_).first(count_)) cell = trim_cell(cell);
   return true;
 }
 
-void Splitter::split_plain(std::string_view line) {
+// False if there may be quotes, or cells to trim.
+bool Splitter::split_plain(std::string_view line) {
   std::string_view* cell = cells_.data();
-  const char* const end = line.data() + line.size();
   const char* first = line.data();
-  const char* at = first;
-  const auto end_cell = [&](const char* delimiter) {
-    *cell++ = trim_cell(first, delimiter);
-    first = delimiter + 1;
-  };
-  for (; end - at >= 8; at += 8) {
-    for (uint64_t found = matches(at, delimiter_); found != 0; found &= found - 1)
-      end_cell(at + std::countr_zero(found) / 8);
+  const char* const end = first + line.size();
+  uint64_t unusual = 0;
+  for (const char* stride = first; stride < end; stride += kStride) {
+    const Marked marked = mark_stride(stride, delimiter_);
+    const uint64_t in_line = ~uint64_t{0} >> (kStride - std::min(kStride, static_cast<size_t>(end - stride)));
+    unusual |= marked.unusual & ~marked.delimiters & in_line;
+    for (uint64_t found = marked.delimiters & in_line; found != 0; found &= found - 1) {
+      const char* const delimiter = stride + std::countr_zero(found);
+      *cell++ = {first, delimiter};
+      first = delimiter + 1;
+    }
   }
-  for (; at < end; ++at) {
-    if (*at == delimiter_) end_cell(at);
-  }
-  *cell++ = trim_cell(first, end);
+  *cell++ = {first, end};
   count_ = static_cast<size_t>(cell - cells_.data());
+  return unusual == 0;
 }
 
 bool Splitter::split_quoted(std::string_view line) {
   unquoted_.clear();
-  unquoted_.reserve(line.size());  // So that it does not move under the cells.
+  count_ = 0;
+  unquoted_.reserve(line.size() + kCellPadding);  // So that it does not move under the cells.
   for (bool more = true; more;) {
     const size_t start = unquoted_.size();
     while (take(line, " ")) continue;

@@ -15,7 +15,7 @@ inline std::string_view trim_cell(const char* first, const char* end) {
 }
 inline std::string_view trim_cell(std::string_view text) { return trim_cell(text.data(), text.data() + text.size()); }
 
-// Cuts lines into trimmed cells, which last until the next line and no longer than the line itself.
+// Cuts lines into trimmed and padded cells, which last until the next line and no longer than the line itself.
 class Splitter {
  public:
   // A space stands for any run of spaces and tabs.
@@ -23,6 +23,8 @@ class Splitter {
 
   // False if a quote is still open at the end of the line.
   bool split(std::string_view line);
+  // The same without a copy, for a line that is followed by padding.
+  bool split_padded(std::string_view line);
   // Drops empty cells from the end. Among spaces, joins the words of one cell, as in "GPU 0" or a date and its time.
   // True if that leaves `count` cells.
   bool fit(size_t count);
@@ -31,7 +33,7 @@ class Splitter {
   char delimiter() const { return delimiter_; }
 
  private:
-  void split_plain(std::string_view line);
+  bool split_plain(std::string_view line);
   bool split_quoted(std::string_view line);
   void split_words(std::string_view line);
   void join_words(size_t count, bool (*belong_together)(std::string_view, std::string_view));
@@ -39,6 +41,7 @@ class Splitter {
   char delimiter_;
   std::vector<std::string_view> cells_;  // Room for as many as the longest line has bytes.
   size_t count_ = 0;
+  std::string copy_;
   std::string unquoted_;
 };
 

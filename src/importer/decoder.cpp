@@ -16,16 +16,22 @@ constexpr size_t kMostLayouts = 256;
 class Decoder final : public TableSink {
  public:
   Decoder(const Options& options, const Conventions& conventions, const SampleTaker& take, int64_t most_rows)
-      : options_(options), used_(conventions), take_(take), most_rows_(most_rows), times_(conventions.time) {}
+      : options_(options),
+        used_(conventions),
+        most_rows_(most_rows),
+        times_(conventions.time),
+        relay_(take, gpus_.gpus) {}
 
   void header(const Strings& headings, char delimiter) override;
   std::optional<Skip> row(std::span<const std::string_view> cells, size_t line) override;
   void skip(Skip why, size_t line, std::string_view text) override {
     skipped_[static_cast<size_t>(why)].add(line, trim(text));
   }
-  bool wants_more() const override { return !is_stopped_ && rows_ < most_rows_ && gpus_.gpus.size() <= kMostGpus; }
+  bool wants_more() const override {
+    return !relay_.was_stopped() && rows_ < most_rows_ && gpus_.gpus.size() <= kMostGpus;
+  }
 
-  Survey survey(std::string file) const;
+  Survey finish(std::string file);
 
  private:
   struct Table {
@@ -45,9 +51,7 @@ class Decoder final : public TableSink {
 
   const Options& options_;
   const Conventions& used_;
-  const SampleTaker& take_;
   const int64_t most_rows_;
-  bool is_stopped_ = false;
 
   char delimiter_ = 0;
   std::map<Strings, Table> tables_;
@@ -56,6 +60,7 @@ class Decoder final : public TableSink {
   std::map<std::string, ReadingColumn*, std::less<>> metrics_;
   TimeColumn times_;
   GpuColumns gpus_;
+  Relay relay_;
 
   int64_t rows_ = 0;
   int64_t samples_ = 0;
@@ -115,13 +120,10 @@ ReadingColumn* Decoder::metric_named(std::string_view name) {
 }
 
 void Decoder::read_values(std::span<const std::string_view> cells, size_t line, Sample& sample) {
-  const auto read = [&](size_t cell, ReadingColumn& column) {
-    if (const double value = column.read(cells[cell], line); report::is_valid(value)) sample.set(column.slot(), value);
-  };
-  for (const auto& [cell, column] : table_->readings) read(cell, *column);
+  for (const auto& [cell, column] : table_->readings) column->read(cells[cell], line, sample);
   const Layout& layout = table_->layout;
   if (auto* column = layout[Role::Metric] ? metric_named(cells[*layout[Role::Metric]]) : nullptr)
-    read(*layout[Role::Value], *column);
+    column->read(cells[*layout[Role::Value]], line, sample);
 }
 
 std::optional<Skip> Decoder::row(std::span<const std::string_view> cells, size_t line) {
@@ -130,7 +132,7 @@ std::optional<Skip> Decoder::row(std::span<const std::string_view> cells, size_t
   // The series of another metric is among the ignored columns, and no damage.
   if (table_->readings.empty() && !metric_named(cells[*layout[Role::Metric]])) return std::nullopt;
   ++rows_;
-  Sample sample;
+  Sample& sample = relay_.next();
   if (const auto time = layout[Role::Time]) {
     ++rows_with_time_column_;
     const auto date = layout[Role::Date] ? cells[*layout[Role::Date]] : std::string_view();
@@ -139,10 +141,10 @@ std::optional<Skip> Decoder::row(std::span<const std::string_view> cells, size_t
   } else if (used_.time.clock != Clock::None) {
     return Skip::NoTime;
   }
-  const auto gpu = gpus_.find(cells);
-  if (!gpu) return gpu.error();
-  SeenGpu& seen = gpus_.gpus[sample.gpu = *gpu];
-  if (used_.names_gpus && !is_named(seen.identity)) return Skip::NoGpu;
+  if (const auto why = gpus_.read(cells)) return why;
+  SeenGpu& seen = gpus_.gpus[sample.gpu = gpus_.current()];
+  if ((used_.names_gpus && !is_named(seen.identity)) || (used_.names_hosts && seen.identity.node.empty()))
+    return Skip::NoGpu;
   if (!layout[Role::Time]) sample.row.time = static_cast<double>(seen.rows) * options_.interval_s.value_or(1);
   read_values(cells, line, sample);
   // A line of words is no sample, but one of "N/A" is, and takes its time.
@@ -157,7 +159,7 @@ std::optional<Skip> Decoder::row(std::span<const std::string_view> cells, size_t
   if (const auto job = layout[Role::Job];
       job && jobs_.size() < 3 && !jobs_.contains(cells[*job]) && !says_missing(cells[*job]))
     jobs_.emplace(cells[*job]);
-  if (take_ && !take_(sample, gpus_.gpus)) is_stopped_ = true;
+  relay_.keep();
   return std::nullopt;
 }
 
@@ -193,6 +195,7 @@ Conventions Decoder::evident(Strings& doubts) const {
         std::ranges::any_of(gpus, [](const SeenGpu& gpu) { return gpu.identity.id.index > 64; })));
   found.names_gpus = found.index_counts_rows == used_.index_counts_rows &&
                      std::ranges::any_of(gpus, [](const SeenGpu& gpu) { return is_named(gpu.identity); });
+  found.names_hosts = std::ranges::any_of(gpus, [](const SeenGpu& gpu) { return !gpu.identity.node.empty(); });
   return found;
 }
 
@@ -245,7 +248,8 @@ Strings Decoder::notes(const Survey& survey) const {
   return notes;
 }
 
-Survey Decoder::survey(std::string file) const {
+Survey Decoder::finish(std::string file) {
+  relay_.finish();
   Strings doubts;
   Survey survey{.file = std::move(file),
                 .conventions = evident(doubts),
@@ -271,7 +275,7 @@ Result<Survey> decode(const Input& input, const Options& options, const Conventi
                                                     : read_text_table(*text, options.mappings, decoder);
   if (!read)
     return text->error().empty() ? failure("{}: {}", input.name(), read.error()) : failure("{}", text->error());
-  Survey survey = decoder.survey(input.name());
+  Survey survey = decoder.finish(input.name());
   if (survey.gpus.size() > kMostGpus)
     return failure("{}: it names more GPUs than the limit of {}; if the wrong column was taken, give --map COLUMN=gpu",
                    input.name(), kMostGpus);

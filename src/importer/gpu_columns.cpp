@@ -8,53 +8,49 @@ namespace gpuward::importer {
 void GpuColumns::use(const Layout& layout) {
   layout_ = &layout;
   columns_.clear();
+  roles_ = 0;
   for (const Role role : {Role::Host, Role::Gpu, Role::Uuid, Role::Pci, Role::Instance}) {
-    if (layout[role]) columns_.emplace_back(role, *layout[role]);
+    if (!layout[role]) continue;
+    columns_.push_back(*layout[role]);
+    roles_ |= 1U << static_cast<unsigned>(role);
   }
 }
 
-bool GpuColumns::is_spelled(const Spelling& spelling, std::span<const std::string_view> cells) const {
-  std::string_view key = spelling.key;
-  for (const auto& [role, column] : columns_) {
-    if (!key.starts_with(static_cast<char>(role))) return false;
-    key.remove_prefix(1);
-    if (!take(key, cells[column])) return false;
+std::optional<Skip> GpuColumns::look_up(std::span<const std::string_view> cells) {
+  if (spellings_.size() > 4 * kMostGpus) {
+    spellings_.clear();
+    last_ = nullptr;
   }
-  return key.empty();
+  std::string key = std::to_string(roles_);
+  for (const size_t column : columns_) key.append(1, '\n').append(cells[column]);
+  auto known = spellings_.find(key);
+  if (known == spellings_.end()) {
+    const auto gpu = identify(cells);
+    if (!gpu) return gpu.error();
+    known = spellings_.emplace(std::move(key), Spelling{.roles = roles_, .gpu = *gpu}).first;
+    for (const size_t column : columns_) known->second.cells.emplace_back(cells[column]);
+  }
+  if (last_) last_->next = &known->second;
+  last_ = &known->second;
+  return std::nullopt;
 }
 
-tl::expected<uint32_t, Skip> GpuColumns::find(std::span<const std::string_view> cells) {
-  if (!last_ || !last_->next || !is_spelled(*last_->next, cells)) {
-    const auto found = look_up(cells);
-    if (!found) return tl::unexpected(found.error());
-    if (!last_) last_ = *found;
-    last_->next = *found;
-  }
-  last_ = last_->next;
-  return last_->gpu;
-}
-
-tl::expected<GpuColumns::Spelling*, Skip> GpuColumns::look_up(std::span<const std::string_view> cells) {
-  std::string key;
-  for (const auto& [role, column] : columns_) key.append(1, static_cast<char>(role)).append(cells[column]);
-  if (const auto known = spellings_.find(key); known != spellings_.end()) return &known->second;
-
+tl::expected<uint32_t, Skip> GpuColumns::identify(std::span<const std::string_view> cells) {
   const auto cell = [&](Role role) {
     return (*layout_)[role] ? std::optional(cells[*(*layout_)[role]]) : std::nullopt;
   };
   auto gpu =
       read_identity({cell(Role::Host), cell(Role::Gpu), cell(Role::Uuid), cell(Role::Pci), cell(Role::Instance)});
   if (!gpu) return tl::unexpected(gpu.error());
-  if (const auto model = cell(Role::Model); model && is_gpu_model(*model)) gpu->model = printable(*model, 100);
+  if (const auto model = cell(Role::Model);
+      model &&
+      (layout_->meanings[*(*layout_)[Role::Model]].rank >= Rank::Vendor ? !says_missing(*model) : is_gpu_model(*model)))
+    gpu->model = name_in(*model);
   const std::string identity = fmt::format("{}\n{}\n{}\n{}\n{}", gpu->node, gpu->id.index.value_or(-1), gpu->id.uuid,
                                            gpu->id.pci ? to_string(*gpu->id.pci) : "", gpu->mig_instance.value_or(-1));
   const auto [place, is_new] = by_identity_.emplace(identity, gpus.size());
   if (is_new) gpus.push_back({std::move(*gpu)});
-  if (spellings_.size() > 4 * kMostGpus) {
-    spellings_.clear();
-    last_ = nullptr;
-  }
-  return &(spellings_[key] = {key, place->second});
+  return place->second;
 }
 
 }  // namespace gpuward::importer

@@ -38,8 +38,7 @@ std::optional<Skip> read_gpu_cell(std::string_view cell, report::GpuIdentity& gp
     rest.remove_prefix(std::min(rest.find_first_not_of(" :_-#"), rest.size()));
   if ((gpu.id.index = read_index(rest)) || (gpu.id.pci = parse_pci_address(cell))) return std::nullopt;
   // Any other name will do, but not the "Total" of a footer or a negative number.
-  if (std::ranges::any_of(cell, is_digit) && !read_number(cell, false).has_value())
-    gpu.id.uuid = printable(cell, kLongestName);
+  if (std::ranges::any_of(cell, is_digit) && !read_number(cell, false).has_value()) gpu.id.uuid = name_in(cell);
   return std::nullopt;
 }
 
@@ -49,14 +48,16 @@ tl::expected<report::GpuIdentity, Skip> read_identity(const IdentityCells& cells
   const auto is_there = [](const std::optional<std::string_view>& cell) { return cell && !says_missing(*cell); };
   report::GpuIdentity gpu;
   if (cells.host && !is_there(cells.host)) return tl::unexpected(Skip::NoGpu);
-  if (cells.host) gpu.node = printable(without_port(*cells.host), kLongestName);
+  if (cells.host) gpu.node = name_in(without_port(*cells.host));
   if (const auto why = is_there(cells.gpu) ? read_gpu_cell(*cells.gpu, gpu) : std::nullopt) return tl::unexpected(*why);
-  if (is_there(cells.uuid)) gpu.id.uuid = printable(*cells.uuid, kLongestName);
+  if (is_there(cells.uuid)) gpu.id.uuid = name_in(*cells.uuid);
   if (is_there(cells.pci)) gpu.id.pci = parse_pci_address(*cells.pci);
   if (is_there(cells.instance)) gpu.mig_instance = read_index(*cells.instance);
   if ((cells.gpu || cells.uuid || cells.pci) && !is_named(gpu)) return tl::unexpected(Skip::NoGpu);
   return gpu;
 }
+
+std::string name_in(std::string_view cell) { return printable(cell, kLongestName); }
 
 bool is_named(const report::GpuIdentity& gpu) {
   return gpu.id.index || gpu.id.pci || !gpu.id.uuid.empty() || gpu.mig_instance;

@@ -12,6 +12,8 @@ struct IdentityCells {
 };
 
 tl::expected<report::GpuIdentity, Skip> read_identity(const IdentityCells& cells);
+// A name from a cell, safe to print.
+std::string name_in(std::string_view cell);
 // False if the file does not say which GPU it is.
 bool is_named(const report::GpuIdentity& gpu);
 // Whether the text, from a column called "name" or "model", is the name of a GPU.

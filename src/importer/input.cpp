@@ -6,12 +6,24 @@
 #include <algorithm>
 #include <cstring>
 
+#include "importer/plain_number.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::importer {
 namespace {
 
 constexpr size_t kBlock = size_t{128} << 10;
+
+// Gives the new end.
+char* with_plain_spaces(char* first, const char* end) {
+  char* out = first;
+  for (const char* in = first; in < end; ++in) {
+    const bool is_space = in[0] == '\xc2' && in + 1 < end && in[1] == '\xa0';
+    *out++ = is_space ? ' ' : *in;
+    in += is_space ? 1 : 0;
+  }
+  return out;
+}
 
 }  // namespace
 
@@ -25,7 +37,7 @@ Result<os::Fd> temporary_file() {
   return file;
 }
 
-Buffer::Buffer(os::TextSource source) : source_(std::move(source)), bytes_(kLongestLine + kBlock) {}
+Buffer::Buffer(os::TextSource source) : source_(std::move(source)), bytes_(kLongestLine + kBlock + kCellPadding) {}
 
 bool Buffer::refill() {
   if (is_full() || !error_.empty()) return false;
@@ -40,6 +52,9 @@ bool Buffer::refill() {
     zero_bytes_ += static_cast<size_t>(std::count(block, end, '\0'));
     end = std::unique(end_ > 0 ? block - 1 : block, end, [](char a, char b) { return a == '\0' && b == '\0'; });
   }
+  // Text that was copied from a web page has no-break spaces.
+  if (char* const from = end_ > 0 ? block - 1 : block; std::memchr(from, '\xc2', static_cast<size_t>(end - from)))
+    end = with_plain_spaces(from, end);
   end_ = static_cast<size_t>(end - bytes_.data());
   return true;
 }

@@ -19,7 +19,7 @@ class Buffer {
  public:
   explicit Buffer(os::TextSource source);
 
-  // What has been read and not yet taken. Views into it last until the next `refill`.
+  // What has been read and not yet taken. Views into it are padded, and last until the next `refill`.
   std::string_view unread() const { return {bytes_.data() + begin_, end_ - begin_}; }
   void skip(size_t count) { begin_ += count; }
   // False if there is no more, or no room for it.

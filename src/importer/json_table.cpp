@@ -2,6 +2,7 @@
 
 #include "importer/cells.hpp"
 #include "importer/json_tokens.hpp"
+#include "importer/plain_number.hpp"
 #include "importer/table.hpp"
 
 namespace gpuward::importer {
@@ -71,7 +72,13 @@ class JsonTable {
   void emit(const Strings& names, const Strings& values, size_t line) {
     if (names != headings_) sink_.header(headings_ = names, 0);
     cells_.clear();
-    for (const auto& value : values) cells_.push_back(trim_cell(value));
+    padded_.clear();
+    for (const auto& value : values) padded_ += value;
+    padded_.append(kCellPadding, '\0');
+    for (const char* first = padded_.data(); const auto& value : values) {
+      cells_.push_back(trim_cell(first, first + value.size()));
+      first += value.size();
+    }
     if (const auto why = sink_.row(cells_, line)) sink_.skip(*why, line, join(values, ", "));
   }
 
@@ -155,6 +162,7 @@ class JsonTable {
   JsonTokens tokens_;
   TableSink& sink_;
   Strings headings_;
+  std::string padded_;
   std::vector<std::string_view> cells_;
   bool is_cut_short_ = false;
   std::string error_;
@@ -166,6 +174,7 @@ Result<> read_json_table(Buffer& text, TableSink& sink) { return JsonTable(text,
 
 bool looks_like_json(std::string_view head) {
   head = trim_cell(head);
+  if (head.starts_with("```")) head = trim_cell(after(head, "\n").value_or(""));
   while (head.starts_with("//") || head.starts_with("/*"))
     head = trim_cell(after(head, head[1] == '/' ? "\n" : "*/").value_or(""));
   // A log's line may start with a bracket too.

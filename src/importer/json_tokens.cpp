@@ -28,12 +28,18 @@ void JsonTokens::read_escape() {
   const int c = get();
   if (c != 'u')
     return scalar_.push_back(contains("bfnrt", std::string(1, static_cast<char>(c))) ? ' ' : static_cast<char>(c));
+  unsigned point = read_hex();
+  if (point >> 10 == 0xd800 >> 10 && peek() == '\\' && get() != kEnd && get() == 'u')
+    point = 0x10000 + ((point & 0x3ff) << 10) + (read_hex() & 0x3ff);
+  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  scalar_ += static_cast<char>((tail == 0 ? 0 : 0xff80 >> tail) | point >> (6 * tail));
+  for (int i = tail - 1; i >= 0; --i) scalar_ += static_cast<char>(0x80 | (point >> (6 * i) & 0x3f));
+}
+
+unsigned JsonTokens::read_hex() {
   std::string hex;
   while (hex.size() < 4 && std::isxdigit(peek())) hex += static_cast<char>(get());
-  const unsigned point = to_number<unsigned>(hex, 16).value_or('?');
-  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : 2;
-  scalar_ += static_cast<char>((tail == 0 ? 0 : tail == 1 ? 0xc0 : 0xe0) | point >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) scalar_ += static_cast<char>(0x80 | (point >> (6 * i) & 0x3f));
+  return to_number<unsigned>(hex, 16).value_or('?');
 }
 
 bool JsonTokens::read_string(int quote) {
@@ -59,8 +65,7 @@ JsonTokens::Kind JsonTokens::next() {
       continue;
     }
     scalar_.clear();
-    was_quoted_ = c == '"' || c == '\'';
-    if (was_quoted_) return read_string(c) ? Kind::Scalar : Kind::End;
+    if (c == '"' || c == '\'') return read_string(c) ? Kind::Scalar : Kind::End;
     scalar_ += static_cast<char>(c);
     while (!ends_bare_word(peek()) && !met_long_scalar()) scalar_ += static_cast<char>(get());
     return Kind::Scalar;

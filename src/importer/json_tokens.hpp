@@ -15,22 +15,26 @@ class JsonTokens {
   Kind next();
   // Of the last scalar, with a string's escapes undone.
   const std::string& scalar() const { return scalar_; }
-  bool was_quoted() const { return was_quoted_; }
   size_t line() const { return line_; }
   bool met_long_scalar() const { return scalar_.size() > kLongestLine; }
 
  private:
   static constexpr int kEnd = -1;
 
-  int peek() { return text_.unread().empty() && !text_.refill() ? kEnd : static_cast<uint8_t>(text_.unread()[0]); }
+  int peek() {
+    while (text_.unread().empty()) {
+      if (!text_.refill()) return kEnd;
+    }
+    return static_cast<uint8_t>(text_.unread()[0]);
+  }
   int get();
   void skip_comment();
   bool read_string(int quote);
   void read_escape();
+  unsigned read_hex();
 
   Buffer& text_;
   std::string scalar_;
-  bool was_quoted_ = false;
   size_t line_ = 1;
 };
 

@@ -185,7 +185,12 @@ Meaning recognise(std::string_view heading) {
   auto [name, unit] = split_bracket(heading);
   for (const auto& [spelling, implied] : kVendorSpellings) unit = heading == spelling ? implied : unit;
   if (!is_unit(unit) && contains(name, "%")) unit = "%";
-  if (is_unit(unit)) return look_up(name, unit).value_or(Meaning{});
+  if (is_unit(unit)) {
+    if (const auto meaning = look_up(name, unit)) return *meaning;
+    // It may be stated twice, as in "power_w [W]".
+    const Meaning plain = name.size() < heading.size() ? recognise(name) : Meaning{};
+    return plain.unit && plain.unit == find_unit(unit, plain.unit->dimension) ? plain : Meaning{};
+  }
   if (const auto meaning = look_up(squashed(name))) return *meaning;
   // The unit may be the name's last words, as in "power_w", "powerW" and "pcie_rx_bytes_per_s".
   for (size_t cut = name.size(); cut-- > 1;) {

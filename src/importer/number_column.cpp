@@ -2,14 +2,18 @@
 
 namespace gpuward::importer {
 
-double NumberColumn::take_slowly(std::string_view& cell, size_t line) {
+double NumberColumn::take(std::string_view& cell, size_t line) {
+  if (const PlainNumber plain = read_plain(cell); plain.is_valid) {
+    cell = {};
+    return plain.value();
+  }
   const auto number = cell == "N/A" ? std::nullopt : read_number(cell, mark_ == ',');
   if (!number) return std::numeric_limits<double>::quiet_NaN();
   marks_.point = marks_.point || number->mark == Mark::Point;
   marks_.comma = marks_.comma || number->mark == Mark::Comma;
   if (number->mark == Mark::PointOrThousands) open_points_.add(line, cell);
   if (number->mark == Mark::CommaOrThousands) open_commas_.add(line, cell);
-  is_mark_proven_ = mark_ == ',' ? marks_.comma : marks_.point;
+  proven_marks_ = mark_ == ',' ? marks_.comma : marks_.point;
   cell = number->suffix;
   return number->value;
 }

@@ -4,6 +4,7 @@
 
 #include "core/result.hpp"
 #include "importer/numbers.hpp"
+#include "importer/plain_number.hpp"
 
 namespace gpuward::importer {
 
@@ -31,29 +32,22 @@ class NumberColumn {
  public:
   explicit NumberColumn(bool decimal_comma) : mark_(decimal_comma ? ',' : '.') {}
 
-  // NaN if the cell does not start with a number. Otherwise what follows the number is left in `cell`.
-  double take(std::string_view& cell, size_t line) {
-    auto rest = cell;
-    bool has_mark = false;
-    const double value = take_plain_number(rest, mark_, has_mark);
-    if (std::isnan(value) || (has_mark && !is_mark_proven_) || !(rest.empty() || starts_unit(rest)))
-      return take_slowly(cell, line);
-    cell = rest.substr(rest.starts_with(' ') ? 1 : 0);
-    return value;
+  // The quick way, for a padded cell. It is not valid for a number that `take` must see, as it may be evidence.
+  [[gnu::always_inline]] PlainNumber read_plain(std::string_view cell) const {
+    PlainNumber number = read_plain_number(cell, mark_);
+    number.is_valid = number.is_valid && number.marks <= proven_marks_;
+    return number;
   }
+  // NaN if the cell does not start with a number. Otherwise what follows the number is left in `cell`.
+  double take(std::string_view& cell, size_t line);
 
   MarksSeen marks() const { return marks_; }
   // By its own evidence, or else the rest of the file's.
   Result<bool> has_decimal_comma(MarksSeen in_file, char delimiter) const;
 
  private:
-  static bool starts_unit(std::string_view rest) {
-    return rest[0] == '%' || (rest.size() > 1 && rest[0] == ' ' && (rest[1] >= 'A' || rest[1] == '%'));
-  }
-  double take_slowly(std::string_view& cell, size_t line);
-
   char mark_;
-  bool is_mark_proven_ = false;
+  unsigned proven_marks_ = 0;  // 1 once a number has shown that `mark_` is a decimal mark.
   MarksSeen marks_;
   Occurrences open_points_;
   Occurrences open_commas_;

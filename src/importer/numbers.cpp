@@ -13,7 +13,7 @@ size_t count_digits(std::string_view text) {
 
 // Spaces of any width and apostrophes only ever group digits.
 bool take_group_space(std::string_view& text) {
-  for (const std::string_view space : {" ", "'", "\u00a0", "\u202f", "\u2009", "\u2019", "\xa0"}) {
+  for (const std::string_view space : {" ", "'", "\u202f", "\u2009", "\u2019", "\xa0"}) {
     if (text.starts_with(space) && count_digits(text.substr(space.size())) == 3) return take(text, space);
   }
   return false;
@@ -75,7 +75,7 @@ std::optional<WrittenNumber> read_number(std::string_view text, bool decimal_com
   if (!remove_groups(number, mark == Mark::Comma || (mark != Mark::Point && decimal_comma))) return std::nullopt;
   const auto value = to_number<double>(number.append(exponent));
   if (!value) return std::nullopt;
-  while (take(text, " ") || take(text, "\u00a0") || take(text, "\u202f")) continue;
+  while (take(text, " ") || take(text, "\u202f")) continue;
   return WrittenNumber{is_negative ? -*value : *value, mark, text};
 }
 

@@ -19,9 +19,49 @@ ReadingColumn::ReadingColumn(std::string heading, const Meaning& meaning, bool d
       largest_(largest_plausible(dimension_)),
       largest_in_smaller_(smaller_unit(dimension_) ? largest_ / smaller_unit(dimension_)->scale : largest_) {}
 
-const Unit* ReadingColumn::unit_named(std::string_view suffix) {
-  if (suffix != last_suffix_) last_unit_ = find_unit(last_suffix_ = suffix, dimension_);
-  return last_unit_;
+// NaN if the cell is not a number with at most a unit. `unit` is left null if it has none.
+double ReadingColumn::take_number(std::string_view cell, size_t line, const Unit*& unit) {
+  if (last_unit_ && cell.ends_with(last_suffix_)) {
+    const PlainNumber plain = numbers.read_plain(cell.substr(0, cell.size() - last_suffix_.size()));
+    if (plain.is_valid) {
+      unit = last_unit_;
+      return plain.value();
+    }
+  }
+  auto suffix = cell;
+  const double number = numbers.take(suffix, line);
+  if (std::isnan(number) || suffix.empty()) return number;
+  last_suffix_ = cell.substr(cell.find_last_not_of(' ', cell.size() - suffix.size() - 1) + 1);
+  unit = last_unit_ = find_unit(suffix, dimension_);
+  return unit ? number : report::kMissing;
+}
+
+ReadingColumn::DigitLimits ReadingColumn::digits_of(double largest) {
+  DigitLimits limits{};
+  for (double scale = 1; auto& limit : limits)
+    limit = static_cast<uint64_t>(std::min(largest * std::exchange(scale, scale * 10), 1e18));
+  return limits;
+}
+
+void ReadingColumn::weigh(double number, std::string_view cell, size_t line) {
+  ++nonzero_;
+  only_fit_smaller_ += number > largest_;
+  has_fractions_ = has_fractions_ || number != std::floor(number);
+  if (example_.count > 0 && (outgrows_gib_ || number <= kMostGib)) return;
+  example_.add(line, cell);
+  outgrows_gib_ = number > kMostGib;
+  const double in_range = (largest_ - offset_) / scale_;
+  largest_plain_ = digits_of(outgrows_gib_ ? in_range : std::min(in_range, kMostGib));
+}
+
+double ReadingColumn::read_slowly(std::string_view cell, size_t line) {
+  const Unit* unit = nullptr;
+  const double number = take_number(cell, line, unit);
+  if (std::isnan(number)) return reject_text(cell, line);
+  if (is_dcgm_blank(number)) return reject_number(number, cell, line);
+  if (!unit && number > 0 && number <= largest_in_smaller_) weigh(number, cell, line);
+  const double value = unit ? number * unit->scale + unit->offset : number * scale_ + offset_;
+  return value >= 0 && value <= largest_ ? value : reject_number(number, cell, line);
 }
 
 double ReadingColumn::reject_text(std::string_view cell, size_t line) {
@@ -43,22 +83,22 @@ tl::unexpected<std::string> ReadingColumn::doubt(const Occurrences& example, std
 Result<bool> ReadingColumn::is_in_smaller_unit() const {
   const bool is_unstated = !meaning_.unit;
   const bool may_change = is_unstated || (meaning_.rank == Rank::Vendor && meaning_.unit == usual_unit(dimension_));
-  if (may_change && 2 * only_fit_smaller_ > nonzero_.count) return true;
+  if (may_change && 2 * only_fit_smaller_ > nonzero_) return true;
   if (is_unstated && dimension_ == Dimension::Share && only_fit_smaller_ > 0) {
-    if (100 * only_fit_smaller_ >= fractions_) return true;
-    return doubt(too_large_.count > 0 ? too_large_ : nonzero_,
+    if (!has_fractions_ || 100 * only_fit_smaller_ >= nonzero_) return true;
+    return doubt(too_large_.count > 0 ? too_large_ : example_,
                  "could be a slip among ratios, or show that all are percent");
   }
-  if (meaning_.rank != Rank::Mapped && too_large_.count >= 3 && 2 * too_large_.count > nonzero_.count &&
+  if (meaning_.rank != Rank::Mapped && too_large_.count >= 3 && 2 * too_large_.count > nonzero_ &&
       dimension_ != Dimension::None) {
     return doubt(too_large_, fmt::format("is too large for {}, as most of them are", unit_->name));
   }
-  if (!is_unstated || nonzero_.count == 0) return false;
-  if (slot() == slot_of(report::Channel::Utilization) && fractions_ == 0)
-    return doubt(nonzero_, "could be 1% or 100%, as there are only zeros and ones");
-  if (dimension_ == Dimension::Memory && fractions_ > 0 && most_ < kMostGib)
-    return doubt(nonzero_, "is too small and too exact to be taken for MiB");
-  if (dimension_ == Dimension::Energy) return doubt(nonzero_, "could be J or mJ");
+  if (!is_unstated || nonzero_ == 0) return false;
+  if (slot() == slot_of(report::Channel::Utilization) && !has_fractions_)
+    return doubt(example_, "could be 1% or 100%, as there are only zeros and ones");
+  if (dimension_ == Dimension::Memory && has_fractions_ && !outgrows_gib_)
+    return doubt(example_, "is too small and too exact to be taken for MiB");
+  if (dimension_ == Dimension::Energy) return doubt(example_, "could be J or mJ");
   return false;
 }
 

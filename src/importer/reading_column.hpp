@@ -10,42 +10,41 @@ class ReadingColumn {
  public:
   ReadingColumn(std::string heading, const Meaning& meaning, bool decimal_comma, bool in_smaller_unit);
 
-  // NaN if it is missing, unreadable or out of range.
-  double read(std::string_view cell, size_t line) {
-    auto suffix = cell;
-    const double number = numbers.take(suffix, line);
-    if (std::isnan(number)) return reject_text(cell, line);
-    const Unit* unit = suffix.empty() ? unit_ : unit_named(suffix);
-    if (!unit) return reject_text(cell, line);
-    if (suffix.empty()) weigh(number, cell, line);
-    const double value = number * unit->scale + unit->offset;
-    const bool is_plausible = value >= 0 && value <= largest_ && (number < 2e9 || !is_dcgm_blank(number));
-    return is_plausible ? value : reject_number(number, cell, line);
+  // Leaves the sample alone if the value is missing, unreadable or out of range. The usual cell is judged by its
+  // digits, so that no branch waits for a division.
+  [[gnu::always_inline]] void read(std::string_view cell, size_t line, Sample& sample) {
+    const PlainNumber plain = numbers.read_plain(cell);
+    if (!plain.is_valid || plain.digits > largest_plain_[plain.decimals] || is_blank_in_32_bits(plain.digits))
+        [[unlikely]] {
+      if (const double value = read_slowly(cell, line); report::is_valid(value)) sample.set(slot(), value);
+      return;
+    }
+    nonzero_ += plain.digits > 0;
+    only_fit_smaller_ += plain.digits > largest_usual_[plain.decimals];
+    const double number = plain.value();
+    if (!has_fractions_ && plain.marks > 0) has_fractions_ = number != std::floor(number);
+    sample.set(slot(), number * scale_ + offset_);
   }
 
   size_t slot() const { return meaning_.slot; }
   const std::string& heading() const { return heading_; }
   Result<bool> is_in_smaller_unit() const;
   // The unit it was read in, if nothing stated that one.
-  const Unit* assumed_unit() const { return nonzero_.count > 0 && unit_ != meaning_.unit ? unit_ : nullptr; }
+  const Unit* assumed_unit() const { return nonzero_ > 0 && unit_ != meaning_.unit ? unit_ : nullptr; }
   const Occurrences& unreadable() const { return unreadable_; }
   const Occurrences& out_of_range() const { return out_of_range_; }
 
   NumberColumn numbers;
 
  private:
-  void weigh(double number, std::string_view cell, size_t line) {
-    const bool counts = (number > 0) & (number <= largest_in_smaller_) && (number < 2e9 || !is_dcgm_blank(number));
-    if (nonzero_.count == 0 && counts) {
-      nonzero_.add(line, cell);
-    } else {
-      nonzero_.count += counts;
-    }
-    only_fit_smaller_ += counts & (number > largest_);
-    fractions_ += counts & (number != static_cast<double>(static_cast<int64_t>(counts ? number : 0)));
-    most_ = std::max(most_, counts ? number : 0);
-  }
-  const Unit* unit_named(std::string_view suffix);
+  // A bound on a plain number's digits, for each count of decimals.
+  using DigitLimits = std::array<uint64_t, 16>;
+
+  static DigitLimits digits_of(double largest);
+  static bool is_blank_in_32_bits(uint64_t digits) { return digits >> 2 == 0x7ffffff0 >> 2; }
+  void weigh(double number, std::string_view cell, size_t line);
+  double read_slowly(std::string_view cell, size_t line);
+  double take_number(std::string_view cell, size_t line, const Unit*& unit);
   double reject_text(std::string_view cell, size_t line);
   double reject_number(double number, std::string_view cell, size_t line);
   tl::unexpected<std::string> doubt(const Occurrences& example, std::string_view problem) const;
@@ -54,16 +53,21 @@ class ReadingColumn {
   Meaning meaning_;
   Dimension dimension_;
   const Unit* unit_;  // Of a number without one.
+  double scale_ = unit_->scale;
+  double offset_ = unit_->offset;
   double largest_;
   double largest_in_smaller_;
-  std::string last_suffix_;
+  DigitLimits largest_usual_ = digits_of(largest_);
+  DigitLimits largest_plain_{};  // Up to which a number can tell nothing new about the unit.
+  std::string last_suffix_;      // With any space before it.
   const Unit* last_unit_ = nullptr;
 
-  // These four are about the numbers without a unit.
-  Occurrences nonzero_;
+  // These five are about the numbers without a unit.
+  Occurrences example_;  // The first that is not zero.
+  int64_t nonzero_ = 0;
   int64_t only_fit_smaller_ = 0;
-  int64_t fractions_ = 0;
-  double most_ = 0;
+  bool has_fractions_ = false;
+  bool outgrows_gib_ = false;
 
   Occurrences unreadable_;
   Occurrences out_of_range_;

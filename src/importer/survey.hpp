@@ -15,6 +15,7 @@ struct Conventions {
   std::set<std::string> smaller_unit;
   bool index_counts_rows = false;
   bool names_gpus = false;
+  bool names_hosts = false;
 
   bool operator==(const Conventions&) const = default;
 };

@@ -19,7 +19,8 @@ class TableSink {
 
   // For the rows that follow. `delimiter` is 0 in JSON.
   virtual void header(const Strings& headings, char delimiter) = 0;
-  // A trimmed cell for each heading. Says why if it cannot use them, and leaves it to the reader to call `skip`.
+  // A trimmed and padded cell for each heading. Says why if it cannot use them, and leaves it to the reader to call
+  // `skip`.
   virtual std::optional<Skip> row(std::span<const std::string_view> cells, size_t line) = 0;
   virtual void skip(Skip why, size_t line, std::string_view text) = 0;
   virtual bool wants_more() const = 0;

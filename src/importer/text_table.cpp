@@ -46,7 +46,7 @@ class TextTable {
 
   // A quoted cell may go on over several lines.
   std::string_view split_record(std::string_view line) {
-    if (splitter_.split(line)) return line;
+    if (splitter_.split_padded(line)) return line;
     record_ = line;
     for (int i = 0; i < kMostLinesInCell && record_.size() < kLongestLine; ++i) {
       const auto more = next_line();

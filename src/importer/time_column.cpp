@@ -34,8 +34,8 @@ std::string with_separators(std::string_view compact) {
 }  // namespace
 
 void TimeColumn::read_new(std::string_view cell, std::string_view date, const Unit* unit, size_t line) {
-  last_cell_ = cell;
-  last_date_ = date;
+  last_cell_.remember(cell);
+  last_date_.remember(date);
   if (contains(cell, ":")) {
     last_ = from_text(cell, date, line);
   } else if (const std::string spelled = with_separators(cell); !spelled.empty()) {
@@ -127,7 +127,10 @@ TimeConventions TimeColumn::evident() const {
   found.clock = is_wall ? Clock::Wall : Clock::Relative;
   auto first = by_clock_[is_wall ? 0 : 1].first;
   std::ranges::sort(first);
-  if (!first.empty()) found.typical = first[first.size() / 2];
+  if (first.empty()) return found;
+  // It need only be near, and any change would have the file read again.
+  const double median = first[first.size() / 2];
+  found.typical = used_.typical && std::abs(median - *used_.typical) < 30 * kDay ? *used_.typical : median;
   return found;
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "importer/known_cell.hpp"
 #include "importer/number_column.hpp"
 #include "importer/stamps.hpp"
 #include "importer/units.hpp"
@@ -26,7 +27,7 @@ class TimeColumn {
 
   // In seconds, to the microsecond; NaN if it is no time. `date` is the cell of a column of its own, if there is one.
   double read(std::string_view cell, std::string_view date, const Unit* unit, size_t line) {
-    if (cell != last_cell_ || date != last_date_) read_new(cell, date, unit, line);
+    if (!last_cell_.is(cell) || !last_date_.is(date)) read_new(cell, date, unit, line);
     return last_.seconds;
   }
   // Of the time that was read last.
@@ -53,8 +54,8 @@ class TimeColumn {
   std::optional<double> midnight(std::string_view date, size_t line);
 
   TimeConventions used_;
-  std::string last_cell_;
-  std::string last_date_;
+  KnownCell last_cell_;
+  KnownCell last_date_;
   Time last_;
   bool is_last_plausible_ = false;
   std::string last_day_;
