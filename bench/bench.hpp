@@ -33,6 +33,7 @@ struct Cost {
 
 // From before the process starts until it has been waited for, with nothing else in between.
 Cost measure(const os::Command& command);
+double peak_mib(const os::Command& command);
 double median(std::vector<double> values);
 // Of the process and its children.
 double cpu_seconds(pid_t pid);
@@ -45,5 +46,6 @@ bool all_met();
 void bench_hooks(const Options& options);
 void bench_agent(const Options& options);
 void bench_logs(const Options& options);
+void bench_report();
 
 }  // namespace gpuward::bench

@@ -21,22 +21,10 @@ Cost explain(const std::string& path) {
   return cost;
 }
 
-// The process that measures leaves its own peak in a child's figure, so that of gpuward is read while it runs.
-double peak_mib(const std::string& path) {
-  auto child = sim::must(os::Child::start({{sim::product_path("gpuward"), "logs", path}}, {}));
-  double kib = 0;
-  while (!child.wait(os::Deadline::in(0))) {
-    const std::string status = os::read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
-    auto rest = after(status, "VmHWM:").value_or("");
-    kib = to_number<double>(take_word(rest)).value_or(kib);
-  }
-  return kib / 1024;
-}
-
 void race(const std::string& what, const std::string& block, const std::string& directory) {
   const std::string path = directory + "/kernel.log";
   write_repeated(path, block, kGigabyte / 20);
-  const double small_peak = peak_mib(path);
+  const double small_peak = peak_mib({{sim::product_path("gpuward"), "logs", path}});
   write_repeated(path, block, kGigabyte);
   Strings grep{os::find_program("grep").value(), "-cF", path};
   for (const auto& marker : kernel::kMarkers) grep.insert(grep.end(), {"-e", std::string(marker.text)});
@@ -51,7 +39,7 @@ void race(const std::string& what, const std::string& block, const std::string& 
   report(fmt::format("logs on 1 GB of {}, against grep -cF", what),
          fmt::format("{:.2f} s and {:.2f} s; {} lines hold a marker", median(ours), median(theirs), matches),
          median(ours) / median(theirs), 1, "x");
-  const double peak = peak_mib(path);
+  const double peak = peak_mib({{sim::product_path("gpuward"), "logs", path}});
   report("its peak memory, against that for 50 MB", fmt::format("{:.1f} MiB and {:.1f} MiB", peak, small_peak),
          peak / small_peak, 1.1, "x");
 }

@@ -77,6 +77,18 @@ Cost measure(const os::Command& command) {
   return {wall, WEXITSTATUS(status), sim::must(os::read_file(fmt::format("/proc/self/fd/{}", output.get())))};
 }
 
+// The process that measures leaves its own peak in a child's figure, so it is read while it runs.
+double peak_mib(const os::Command& command) {
+  auto child = sim::must(os::Child::start(command, {}));
+  double kib = 0;
+  while (!child.wait(os::Deadline::in(0))) {
+    const std::string status = os::read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
+    auto rest = after(status, "VmHWM:").value_or("");
+    kib = to_number<double>(take_word(rest)).value_or(kib);
+  }
+  return kib / 1024;
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values.at(values.size() / 2);
