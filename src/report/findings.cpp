@@ -142,11 +142,11 @@ class Judge {
     std::vector<int64_t> lengths;
     double memory = kMissing;
     for (const auto& stretch : gpu.idle) {
-      const std::string length = span_text(stretch.seconds());
+      const std::string length = span_text(stretch.outer_seconds());
       parts.push_back(stretch.from <= gpu.first ? "the first " + length
                       : stretch.to >= gpu.last  ? "the last " + length
                                                : length + " from " + span_text(stretch.from - subject_.origin) + " in");
-      lengths.push_back(std::llround(stretch.seconds()));
+      lengths.push_back(std::llround(stretch.outer_seconds()));
       memory = larger(memory, stretch.memory_mib);
     }
     const double total = total_seconds(gpu.idle);

@@ -11,15 +11,22 @@ constexpr uint64_t kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
 }  // namespace
 
 void Watch::Spell::add(const Stretch& sample, bool holds, double longest_interval, double shortest) {
-  if (open && (!holds || sample.from - last_judged > longest_interval)) {
+  const double step = sample.from - last_judged;
+  const double margin = step <= longest_interval ? step : 0;
+  if (open && (!holds || step > longest_interval)) {
+    open->margins_s += margin;
     if (open->seconds() >= shortest) long_enough.push_back(*open);
     open.reset();
   }
   last_judged = sample.from;
   if (!holds) return;
   const Stretch& known = open ? *open : sample;
-  open = Stretch{known.from, sample.to, larger(known.memory_mib, sample.memory_mib),
-                 larger(known.power_ratio, sample.power_ratio), known.profiled || sample.profiled};
+  open = Stretch{known.from,
+                 sample.to,
+                 larger(known.memory_mib, sample.memory_mib),
+                 larger(known.power_ratio, sample.power_ratio),
+                 known.profiled || sample.profiled,
+                 open ? open->margins_s : margin};
 }
 
 std::vector<Stretch> Watch::Spell::all(double shortest) const {

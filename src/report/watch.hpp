@@ -29,8 +29,11 @@ struct Stretch {
   double memory_mib = kMissing;  // The most that was held.
   double power_ratio = kMissing;
   bool profiled = false;  // The memory and pipe activities were measured.
+  double margins_s = 0;
 
   double seconds() const { return to - from; }
+  // From the sample before it to the one after it, where there is no gap.
+  double outer_seconds() const { return seconds() + margins_s; }
 };
 
 // What is amiss with one GPU of a job.
@@ -66,7 +69,7 @@ class Watch {
   // A run of samples for which a condition holds, with no gap.
   struct Spell {
     std::optional<Stretch> open;
-    double last_judged = 0;
+    double last_judged = kMissing;
     std::vector<Stretch> long_enough;
 
     void add(const Stretch& sample, bool holds, double longest_interval, double shortest);
