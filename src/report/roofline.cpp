@@ -1,5 +1,8 @@
 #include "report/roofline.hpp"
 
+#include <span>
+#include <utility>
+
 namespace gpuward::report {
 namespace {
 
@@ -27,7 +30,7 @@ std::array<double, kPipes> pipes_of(const Row& row) {
 }
 
 // Counted from 0 at a thousandth. The nudge keeps an exact power of ten in the bin that it opens.
-int bin_of(double ratio, int bins) {
+inline int bin_of(double ratio, int bins) {
   const float place = std::log2(static_cast<float>(ratio)) * (kPerDecade * 0.30103F) + kRows + 1e-4F;
   return static_cast<int>(std::clamp(place, 0.0F, static_cast<float>(bins - 1)));
 }
@@ -59,8 +62,17 @@ void RooflineTally::add(const Row& row) {
   }
   ++(dram >= activity ? memory_side_ : compute_side_);
   const int column = dram > 0 ? bin_of(activity / dram, kColumns) : kColumns - 1;
-  if (samples_[busiest].empty()) samples_[busiest].resize(kCells);
-  ++samples_[busiest][static_cast<size_t>(column * kRows) + static_cast<size_t>(bin_of(activity, kRows))];
+  recent_[recent_count_++] =
+      static_cast<uint16_t>((static_cast<int>(busiest) * kColumns + column) * kRows + bin_of(activity, kRows));
+  if (recent_count_ == recent_.size()) count_recent();
+}
+
+void RooflineTally::count_recent() {
+  for (const size_t cell : std::span(recent_).first(std::exchange(recent_count_, 0))) {
+    auto& grid = samples_[cell / kCells];
+    if (grid.empty()) grid.resize(kCells);
+    ++grid[cell % kCells];
+  }
 }
 
 void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
@@ -70,6 +82,7 @@ void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
   memory_side_ += gpu.memory_side_;
   compute_side_ += gpu.compute_side_;
   inactive_ += gpu.inactive_;
+  for (const int cell : std::span(gpu.recent_).first(gpu.recent_count_)) seconds_[cell] += seconds;
   for (size_t pipe = 0; pipe < kPipes; ++pipe) {
     for (size_t cell = 0; cell < gpu.samples_[pipe].size(); ++cell) {
       if (const uint32_t samples = gpu.samples_[pipe][cell])

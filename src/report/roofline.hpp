@@ -19,6 +19,7 @@ class RooflineTally {
   Roofline roofline(const Roofs& roofs) const;
 
  private:
+  void count_recent();
   bool has_points() const { return memory_side_ + compute_side_ > 0; }
   std::optional<RooflinePoint> point_of(size_t pipe, const Roofs& roofs) const;
 
@@ -29,7 +30,10 @@ class RooflineTally {
   int64_t compute_side_ = 0;
   int64_t inactive_ = 0;
   std::array<std::vector<uint32_t>, kPipes>
-      samples_;                    // Of one GPU, in each cell of each pipe that was ever the busiest.
+      samples_;  // Of one GPU, in each cell of each pipe that was ever the busiest.
+  // Cells that are still to be counted there. The grids of many GPUs outgrow the cache, and misses overlap in a batch.
+  std::array<uint16_t, 32> recent_{};
+  size_t recent_count_ = 0;
   std::map<int, double> seconds_;  // Of many, in each cell that has any.
 };
 
