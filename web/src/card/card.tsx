@@ -42,8 +42,8 @@ export function CardView({ card }: { card: Card }): VNode {
       {card.findings.length > 0 && <FindingsPanel findings={card.findings} />}
       {card.kind === "workflow" && <RunsPanel runs={card.runs} />}
       {card.roofline.pipes.length > 0 && <RooflinePanel roofline={card.roofline} />}
-      {card.gpus.length > 0 && <GpuPanel gpus={card.gpus} summary={card.summary} />}
       <TimelinePanels card={card} />
+      {card.gpus.length > 0 && <GpuPanel gpus={card.gpus} summary={card.summary} />}
       <ActivityPanel activity={card.activity} />
       <div class="side-by-side">
         <ListPanel title="Not measured" texts={card.not_measured} />

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { counted, percent, whole } from "../format";
 import type { NodeView, Status } from "../model/api";
-import { type Finding, SEVERITY } from "../model/common";
+import { type Finding, worstFirst } from "../model/common";
 import { Pager } from "../ui/controls";
 import { Stat } from "../ui/figures";
 import { FindingList } from "../ui/findings";
@@ -30,7 +30,7 @@ async function loadCluster(signal: AbortSignal): Promise<Cluster> {
     getAll<NodeView>("nodes", {}, signal),
     getAll<Finding>("findings", {}, signal),
   ]);
-  return { status, nodes, findings: findings.sort((a, b) => SEVERITY[b.severity] - SEVERITY[a.severity]) };
+  return { status, nodes, findings: worstFirst(findings) };
 }
 
 // Every node is fetched each time, so a large cluster is asked less often.

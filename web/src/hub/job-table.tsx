@@ -48,7 +48,7 @@ function JobRow({ job, selection }: { job: JobView; selection?: Selection }): VN
       <td class="verdict">
         <div title={job.headline}>
           {job.verdict && <VerdictIcon verdict={job.verdict} />}
-          <span>{job.headline}</span>
+          <span>{job.headline || (job.verdict === "ok" && "No finding so far.")}</span>
         </div>
       </td>
     </tr>

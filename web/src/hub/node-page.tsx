@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { counted } from "../format";
 import type { ActionView, Drain, JobView, NodeView } from "../model/api";
-import type { Finding } from "../model/common";
+import { type Finding, worstFirst } from "../model/common";
 import { Pager } from "../ui/controls";
 import { Facts, Meter } from "../ui/figures";
 import { FindingList } from "../ui/findings";
@@ -59,7 +59,7 @@ function OpenFindings({ node: { findings, drain } }: { node: NodeView }): VNode 
   const others = findings.filter(({ id }) => !drain?.evidence.some((shown) => shown.id === id));
   return others.length === 0 ? null : (
     <Panel title={others.length < findings.length ? "Other open findings" : "Open findings"}>
-      <FindingList findings={others} />
+      <FindingList findings={worstFirst(others)} />
     </Panel>
   );
 }

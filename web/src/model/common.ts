@@ -48,6 +48,10 @@ export interface Rule {
 
 export const SEVERITY: Record<Verdict, number> = { ok: 0, unknown: 1, warn: 2, critical: 3 };
 
+export function worstFirst(findings: Finding[]): Finding[] {
+  return [...findings].sort((a, b) => SEVERITY[b.severity] - SEVERITY[a.severity]);
+}
+
 /** The id as the job's owner knows it. */
 export function displayId(job: Job): string {
   return job.array_task_id ? `${job.array_job_id}_${job.array_task_id}` : job.id;
