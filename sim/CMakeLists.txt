@@ -1,7 +1,7 @@
-add_library(sim STATIC faults.cpp models.cpp node.cpp running_agent.cpp scenario.cpp)
+add_library(sim STATIC faults.cpp models.cpp node.cpp played_node.cpp running_agent.cpp scenario.cpp workload.cpp)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim PUBLIC node)
-gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp USES sim)
+gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp demo_cluster.cpp USES sim)
 
 # It has another name here, outside the loader's path, and becomes libnvidia-ml.so.1 only inside a simulated root.
 add_library(simulated-nvml MODULE nvml.cpp)

@@ -1,10 +1,12 @@
+#include <fmt/format.h>
+
 #include <csignal>
 
 #include "core/json.hpp"
 #include "node/render.hpp"
 #include "os/log.hpp"
 #include "os/paths.hpp"
-#include "sim/running_agent.hpp"
+#include "sim/demo_cluster.hpp"
 #include "sim/scenario.hpp"
 
 namespace gpuward::sim {
@@ -16,34 +18,19 @@ volatile std::sig_atomic_t interrupted = 0;
 
 void say(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }
 
-// The simulated node lives on this machine's disk, which is not what the demo is about.
-constexpr std::string_view kBaseConfig =
-    "slurm.node_name = \"sim1\"\nagent.listen = \"127.0.0.1:0\"\nagent.interval_s = 0.2\nstorage.disks = []\n";
-
 class Tour {
  public:
-  Tour(const std::string& directory, const Scenario& scenario)
+  Tour(const std::string& directory, const Scenario& scenario, const DemoCluster& cluster)
       : directory_(directory), node_(Node::create(directory, scenario.node)) {
-    node_.write(std::string(os::paths::kConfig), std::string(kBaseConfig) + scenario.config);
+    node_.write(std::string(os::paths::kConfig),
+                cluster.node_config("sim1") + "agent.interval_s = 0.2\n" + scenario.config);
     agent_.emplace(directory);
   }
 
   void start_job(const DemoJob& job) {
-    Strings gpus;
-    for (const int gpu : job.gpus) gpus.push_back(std::to_string(gpu));
-    const std::string id = std::to_string(job.id);
-    const auto prolog =
-        must(os::run({{product_path("gpuward-prolog"), "--root", directory_},
-                      {"SLURM_CLUSTER_NAME=demo", "SLURM_JOB_ID=" + id, "SLURM_JOB_ACCOUNT=" + job.account,
-                       "SLURM_JOB_PARTITION=train", "SLURM_JOB_GPUS=" + join(gpus, ","), "CUDA_VISIBLE_DEVICES="}},
-                     os::Deadline::in(20)));
-    say(fmt::format("Job {} ({}) gets GPUs {}; the prolog exits {}.\n", id, job.account, join(gpus, ","),
-                    prolog.exit_code.value_or(-1)));
-    for (const int gpu : job.gpus) {
-      node_.start_process(gpu, 41000 + gpu, "python",
-                          "/system.slice/slurmstepd.scope/job_" + id + "/step_0/user/task_0", 31508);
-      node_.set_load(gpu, 0.97);
-    }
+    const int code = sim::start_job(node_, job);
+    say(fmt::format("Job {} ({}) gets GPUs {}; the prolog exits {}.\n", job.id, job.account, fmt::join(job.gpus, ","),
+                    code));
   }
 
   void show_check() { say("\n$ gpuward check\n" + check({})); }
@@ -109,18 +96,28 @@ class Tour {
 
 }  // namespace
 
-void run_demo(const Scenario& scenario) {
+void run_demo(const Scenario& scenario, const DemoOptions& options) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) signal(number, [](int) { interrupted = 1; });
   const TemporaryDirectory directory;
-  say("SIMULATED HARDWARE, real gpuward: the agent and the hooks run in observe mode, and touch nothing outside a\n"
-      "temporary directory.\n");
-  Tour tour(directory.path(), scenario);
+  say("SIMULATED HARDWARE, real gpuward: a hub and four agents run in observe mode in a temporary directory. The hub "
+      "has\n"
+      "also been played three hours of made-up jobs.\n");
+  const DemoCluster cluster(directory.path());
+  Tour tour(directory.path() + "/sim1", scenario, cluster);
   tour.show_check();
   say("\n");
   for (const auto& job : scenario.jobs) tour.start_job(job);
   tour.show_metrics();
   tour.play(scenario.events);
-  if (!interrupted) tour.show_check();
+  if (interrupted) return;
+
+  for (const Strings& command :
+       {Strings{"status"}, Strings{"report", DemoCluster::kFinishedJob, "--html", options.html}})
+    say(fmt::format("\n$ gpuward {}\n{}", join(command, " "), cluster.ask(command)));
+  if (os::exists(options.html)) say(fmt::format("\nThe card with its charts is in {}.\n", os::absolute(options.html)));
+  if (!options.serve) return say("Add --serve to keep the hub's page up.\n");
+  say(fmt::format("The page is at {}/\nPress Ctrl-C to end the demo.\n", cluster.url()));
+  while (!interrupted) os::sleep_for(0.1);
 }
 
 }  // namespace gpuward::sim

@@ -8,7 +8,7 @@ constexpr std::string_view kUsage =
     "  gpuward-sim create DIR [SCENARIO]          make a healthy node\n"
     "  gpuward-sim inject DIR FAULT [NAME=VALUE]  apply one fault or repair\n"
     "  gpuward-sim play DIR SCENARIO              apply a scenario's events at their times\n"
-    "  gpuward-sim demo [SCENARIO]                do all that around a real agent\n\n"
+    "  gpuward-sim demo [SCENARIO]                do all that around real agents and a hub\n\n"
     "Faults and repairs:\n";
 
 Fault parse_fault(std::span<const std::string> words) {
@@ -20,8 +20,19 @@ Fault parse_fault(std::span<const std::string> words) {
 
 bool run(const Strings& arguments) {
   const std::string command = arguments.empty() ? "" : arguments[0];
-  if (command == "demo" && arguments.size() <= 2) {
-    run_demo(load_scenario(arguments.size() == 2 ? arguments[1] : os::install_prefix() + "/share/gpuward/tour.toml"));
+  if (command == "demo") {
+    DemoOptions options;
+    std::string scenario = os::install_prefix() + "/share/gpuward/tour.toml";
+    for (size_t i = 1; i < arguments.size(); ++i) {
+      if (arguments[i] == "--serve") {
+        options.serve = true;
+      } else if (arguments[i] == "--html" && i + 1 < arguments.size()) {
+        options.html = arguments[++i];
+      } else {
+        scenario = arguments[i];
+      }
+    }
+    run_demo(load_scenario(scenario), options);
   } else if (command == "create" && (arguments.size() == 2 || arguments.size() == 3)) {
     Node::create(arguments[1], arguments.size() == 3 ? load_scenario(arguments[2]).node : NodeSpec{});
   } else if (command == "inject" && arguments.size() >= 3) {

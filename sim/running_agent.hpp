@@ -23,25 +23,40 @@ class TemporaryDirectory {
 
 std::string product_path(std::string_view name);
 
-// The real agent, for the demo, the tests and the benchmarks. The constructor returns once it listens.
-class RunningAgent {
+// One of the real daemons, for the demo, the tests and the benchmarks. The constructor returns once it listens.
+class RunningDaemon {
  public:
-  // `launcher` goes before the command, to run it elsewhere.
-  explicit RunningAgent(const std::string& root, Strings launcher = {});
-  RunningAgent(const RunningAgent&) = delete;
-  RunningAgent& operator=(const RunningAgent&) = delete;
-  ~RunningAgent();
+  RunningDaemon(const RunningDaemon&) = delete;
+  RunningDaemon& operator=(const RunningDaemon&) = delete;
+  ~RunningDaemon();
 
   const std::string& url() const { return url_; }
-  // Waits for the first sample.
-  std::string scrape() const;
   std::string log() const;
   os::Child& process() { return *child_; }
+
+ protected:
+  // `launcher` goes before the command, to run it elsewhere.
+  RunningDaemon(const std::string& command, const std::string& root, Strings launcher);
 
  private:
   std::string log_path_;
   std::optional<os::Child> child_;
   std::string url_;
+};
+
+class RunningAgent : public RunningDaemon {
+ public:
+  explicit RunningAgent(const std::string& root, Strings launcher = {})
+      : RunningDaemon("agent", root, std::move(launcher)) {}
+
+  // Waits for the first sample.
+  std::string scrape() const;
+};
+
+class RunningHub : public RunningDaemon {
+ public:
+  explicit RunningHub(const std::string& root, Strings launcher = {})
+      : RunningDaemon("hub", root, std::move(launcher)) {}
 };
 
 }  // namespace gpuward::sim

@@ -30,7 +30,12 @@ struct Scenario {
 
 Scenario load_scenario(const std::string& path);
 
-// Runs the real agent and hooks on a simulated node in a temporary directory, and tells what they do.
-void run_demo(const Scenario& scenario);
+struct DemoOptions {
+  std::string html = "gpuward-card.html";
+  bool serve = false;  // Until SIGINT or SIGTERM.
+};
+
+// Runs the real agents, hooks and hub on simulated nodes in a temporary directory, and tells what they do.
+void run_demo(const Scenario& scenario, const DemoOptions& options);
 
 }  // namespace gpuward::sim

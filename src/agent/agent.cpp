@@ -1,15 +1,15 @@
 #include "agent/agent.hpp"
 
 #include <malloc.h>
-#include <sys/signalfd.h>
-
-#include <csignal>
 
 #include "agent/hook_server.hpp"
+#include "agent/node_report.hpp"
 #include "agent/responder.hpp"
 #include "agent/samples.hpp"
+#include "agent/uplink.hpp"
 #include "gpu/dcgm/diag.hpp"
 #include "node/hook_runner.hpp"
+#include "os/daemon.hpp"
 #include "os/http_client.hpp"
 #include "os/http_server.hpp"
 #include "os/log.hpp"
@@ -59,7 +59,9 @@ class Agent {
       : monitor_(std::move(config), root, true),
         config_(monitor_.config()),
         responder_(std::in_place, node::make_actor(monitor_, false)),
-        checks_(checks_of(config_, config_.periodic)) {
+        checks_(checks_of(config_, config_.periodic)),
+        traffic_([root](Depth) { return read_traffic(root); }, 5) {
+    if (Uplink::is_wanted(config_)) uplink_.emplace(config_, root, [this] { return monitor_.node_name(); });
     if (auto read = profiling_source(config_, root)) profiling_.emplace(std::move(read), 5);
     const auto slurm = slurm::Client::open(root, config_.slurm);
     if (!slurm || !slurm->is_installed() || !config_.slurm.look_up_jobs) return;
@@ -81,8 +83,9 @@ class Agent {
     const auto view = view_;
     lock.unlock();
     if (!view) return {.status = 503, .body = "The first sample is not in yet.\n"};
-    return {200, std::string(sinks::kPrometheusContentType),
-            sinks::to_prometheus(to_samples(*view, config_, os::uptime()))};
+    SampleSet samples = to_samples(*view, config_, os::uptime());
+    if (uplink_) uplink_->describe(samples);
+    return {200, std::string(sinks::kPrometheusContentType), sinks::to_prometheus(samples)};
   }
 
   void run(HookServer& hooks, int stop_signals) {
@@ -92,6 +95,7 @@ class Agent {
       if (sampling.due()) {
         sample();
         publish(hooks);
+        record();
       } else if (monitor_.poll_kernel()) {
         publish(hooks);
       }
@@ -100,6 +104,7 @@ class Agent {
     responder_.reset();  // Lets a drain that is under way finish.
     monitor_.save_trends();
     profiling_.reset();
+    if (uplink_) uplink_->finish();
   }
 
  private:
@@ -107,8 +112,10 @@ class Agent {
     Strings sources{"gpu", "fabric", "host"};
     if (storage_timer_.due()) sources.emplace_back("storage");
     // A slow source is not waited for: its answer is used when it comes. At the start there is nothing else to use.
-    monitor_.sources().refresh(sources, Depth::Full,
-                               os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1));
+    const auto deadline = os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1);
+    const uint64_t traffic = traffic_.request(Depth::Full);
+    monitor_.sources().refresh(sources, Depth::Full, deadline);
+    traffic_.wait(traffic, deadline);
     if (!view_) return;
     const auto& observed = view_->snapshot.observed;
     const auto lacks_gpm = [](const gpu::GpuState& gpu) {
@@ -126,6 +133,7 @@ class Agent {
     auto view =
         std::make_shared<View>(View{monitor_.judge_latest({.checks = checks_, .deadline = os::Deadline::in(0)})});
     view->from_hooks = hooks.latest_findings();
+    view->traffic = traffic_.latest();
     if (const auto latest = profiling_ ? profiling_->latest() : node::Collected<gpu::Profiling>{};
         latest.health.duration) {
       view->more_collectors["dcgm"] = latest.health;
@@ -134,8 +142,16 @@ class Agent {
     if (lookups_ && lookups_->latest().health.duration) view->more_collectors["slurm"] = lookups_->latest().health;
     log_changes(*view);
     responder_->offer(view->snapshot.assessment);
+    if (uplink_) uplink_->add_report(to_report(*view, config_));
     const std::lock_guard lock(mutex_);
     view_ = std::move(view);
+  }
+
+  void record() {
+    if (!uplink_) return;
+    SampleSet samples = new_samples_.of(*view_, config_, os::uptime());
+    uplink_->describe(samples);
+    uplink_->add_samples(view_->snapshot.assessment.time.wall, samples);
   }
 
   void log_changes(const View& view) const {
@@ -161,6 +177,9 @@ class Agent {
   const Config& config_;
   std::optional<Responder> responder_;
   const Strings checks_;
+  node::Collector<SampleSet> traffic_;
+  std::optional<Uplink> uplink_;
+  NewSamples new_samples_;
   std::optional<node::Collector<gpu::Profiling>> profiling_;
   std::optional<node::Collector<bool>> lookups_;
   Every storage_timer_{kStorageInterval};
@@ -171,17 +190,6 @@ class Agent {
   std::shared_ptr<const View> view_;
 };
 
-// Must come before any thread starts, so that they all inherit the mask.
-os::Fd catch_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  signal(SIGPIPE, SIG_IGN);
-  return os::Fd(signalfd(-1, &signals, SFD_CLOEXEC));
-}
-
 }  // namespace
 
 Result<> run(Config config, const os::Root& root, const std::string& config_path) {
@@ -189,7 +197,7 @@ Result<> run(Config config, const os::Root& root, const std::string& config_path
   if (!lock)
     return failure("{}; {}", lock.error(),
                    contains(lock.error(), "holds") ? "an agent is already running" : "run as root");
-  const os::Fd stop_signals = catch_stop_signals();
+  const os::Fd stop_signals = os::catch_stop_signals();
   mallopt(M_ARENA_MAX, 2);  // The threads are mostly idle, and an arena each would only hold memory.
 
   Agent agent(config, root);

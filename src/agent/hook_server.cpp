@@ -36,6 +36,7 @@ void HookServer::serve(os::Channel& channel) {
   // A hook that has waited this long has gone on without us, and its job may be over.
   if (!request || request->dry_run || os::uptime() - request->started > hook::kAgentPatience) return;
   if (!request->config.empty() && request->config != config_path_) return;
+  if (!request->hub.empty() && request->hub != monitor_.config().hub.url) return;
 
   const node::HookRun run = node::run_hook(monitor_, *request, channel);
   channel.send(hook::encode(run.reply), os::Deadline::in(1));

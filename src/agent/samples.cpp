@@ -1,6 +1,8 @@
 #include "agent/samples.hpp"
 
+#include "fabric/cassini.hpp"
 #include "fabric/counters.hpp"
+#include "host/io.hpp"
 
 namespace gpuward::agent {
 namespace {
@@ -127,10 +129,7 @@ void add_filesystem(const host::Filesystem& filesystem, const host::StorageSetti
 }
 
 void add_findings(const View& view, uint32_t node, SampleSet& set) {
-  Findings findings = view.snapshot.assessment.findings;
-  for (const auto& each : view.from_hooks) {
-    if (!find_by_id(findings, each.id)) findings.push_back(each);
-  }
+  const Findings findings = view.findings();
   set.add(NodeVerdict, node, nagios_exit_code(worst(findings)));
   set.add(NodeDrained, node, !view.snapshot.assessment.drain_reason.empty());
   for (const auto& each : findings) {
@@ -152,6 +151,7 @@ void add_collectors(const View& view, double now, SampleSet& set) {
                      {"host", observed.readings.host.health},
                      {"storage", observed.readings.storage.health},
                      {"kernel", observed.kernel},
+                     {"traffic", view.traffic.health},
                      {"jobs", observed.allocations.health}});
   const auto* gpus = observed.readings.gpu.current();
   const bool has_no_gpus = gpus && gpus->on_bus.empty() && !observed.gpus_read_at &&
@@ -169,26 +169,69 @@ void add_collectors(const View& view, double now, SampleSet& set) {
   }
 }
 
-}  // namespace
+void append(const SampleSet& more, SampleSet& set) {
+  const auto first = static_cast<uint32_t>(set.parts.size());
+  set.parts.insert(set.parts.end(), more.parts.begin(), more.parts.end());
+  for (const auto& sample : more.samples) set.add(sample.metric, first + sample.part, sample.value);
+}
 
-SampleSet to_samples(const View& view, const Config& config, double now) {
+// `wanted` is given each source's name and the time of its reading.
+template <class Wanted>
+SampleSet gather(const View& view, const Config& config, double now, Wanted wanted) {
   const auto& observed = view.snapshot.observed;
   SampleSet set;
   const auto node = set.part({});
-  gpu::Reading gpus = *observed.gpus;
-  if (view.profiling) gpu::merge_profiling(*view.profiling, gpus);
-  for (const auto& gpu : gpus.gpus) add_gpu(gpu, gpus.driver_version, observed.allocations.holdings, set);
+  if (wanted("gpu", observed.gpus_read_at)) {
+    gpu::Reading gpus = *observed.gpus;
+    if (view.profiling) gpu::merge_profiling(*view.profiling, gpus);
+    for (const auto& gpu : gpus.gpus) add_gpu(gpu, gpus.driver_version, observed.allocations.holdings, set);
+  }
   add_jobs(observed.allocations, config, set);
-  if (const auto& ports = observed.readings.fabric.value) {
+  const auto value_of = [&](std::string_view source, const auto& collected) {
+    return wanted(source, collected.health.read_at) ? collected.value : nullptr;
+  };
+  if (const auto ports = value_of("fabric", observed.readings.fabric)) {
     for (const auto& port : *ports) add_port(port, set);
   }
-  if (const auto& system = observed.readings.host.value) add_host(*system, node, set);
-  if (const auto& filesystems = observed.readings.storage.value) {
+  if (const auto system = value_of("host", observed.readings.host)) add_host(*system, node, set);
+  if (const auto filesystems = value_of("storage", observed.readings.storage)) {
     for (const auto& filesystem : *filesystems) add_filesystem(filesystem, config.storage, set);
   }
+  if (const auto traffic = value_of("traffic", view.traffic)) append(*traffic, set);
   add_findings(view, node, set);
   add_collectors(view, now, set);
   set.add(BuildInfo, set.part({{"version", GPUWARD_VERSION}}), 1);
+  return set;
+}
+
+}  // namespace
+
+Findings View::findings() const {
+  Findings all = snapshot.assessment.findings;
+  for (const auto& each : from_hooks) {
+    if (!find_by_id(all, each.id)) all.push_back(each);
+  }
+  return all;
+}
+
+SampleSet to_samples(const View& view, const Config& config, double now) {
+  return gather(view, config, now, [](std::string_view, std::optional<double>) { return true; });
+}
+
+SampleSet NewSamples::of(const View& view, const Config& config, double now) {
+  return gather(view, config, now, [&](std::string_view source, std::optional<double> read_at) {
+    return std::exchange(read_at_[source], read_at) != read_at;
+  });
+}
+
+SampleSet read_traffic(const os::Root& root) {
+  SampleSet set;
+  for (const auto& total : host::read_io(root)) {
+    const auto part = set.part({{"kind", total.kind}});
+    set.add(IoRead, part, total.read);
+    set.add(IoWritten, part, total.written);
+  }
+  fabric::read_cassini(root, set);
   return set;
 }
 

@@ -13,10 +13,24 @@ struct View {
   node::Monitor::Snapshot snapshot;
   std::shared_ptr<const gpu::Profiling> profiling;
   std::map<std::string, node::CollectorHealth> more_collectors;
-  Findings from_hooks;  // The latest results of the checks that only hooks run.
+  Findings from_hooks;                 // The latest results of the checks that only hooks run.
+  node::Collected<SampleSet> traffic;  // What only report cards need.
+
+  Findings findings() const;
 };
 
 // A collector that is failing keeps its last values here, and gpuward_collector_age_seconds tells how old they are.
 SampleSet to_samples(const View& view, const Config& config, double now);
+
+// The same for a store, which must take no reading twice: a gap is not a GPU that stood still.
+class NewSamples {
+ public:
+  SampleSet of(const View& view, const Config& config, double now);
+
+ private:
+  std::map<std::string_view, std::optional<double>> read_at_;
+};
+
+SampleSet read_traffic(const os::Root& root);
 
 }  // namespace gpuward::agent

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "cli/report_files.hpp"
+#include "config/config.hpp"
 #include "core/result.hpp"
 #include "core/text.hpp"
 #include "os/files.hpp"
@@ -13,6 +14,7 @@ namespace gpuward::cli {
 struct Globals {
   std::string config;
   std::string root;
+  std::string hub;
   bool json = false;
 };
 
@@ -28,14 +30,39 @@ struct InitOptions {
 };
 
 struct ReportOptions {
+  Strings jobs;
+  std::optional<int> attempt;
   FileOptions from;
   bool compare = false;
+  std::string html;
+  bool link = false;
 };
+
+struct StatusOptions {
+  Strings nodes;
+  bool link = false;
+};
+
+struct TokenOptions {
+  bool revoke = false;
+  std::string nodes;
+  std::string operator_name;
+  std::string user;
+};
+
+inline Result<Config> config_of(const Globals& globals) {
+  auto config = load_config(os::Root(globals.root), globals.config);
+  if (config && !globals.hub.empty()) config->hub.url = globals.hub;
+  return config;
+}
 
 Result<int> check(const Globals& globals, const CheckOptions& options);
 Result<int> logs(const Globals& globals, Strings files);
 Result<int> init(const Globals& globals, const InitOptions& options);
 Result<int> report_card(const Globals& globals, const ReportOptions& options);
+Result<int> run_hub(const Globals& globals);
+Result<int> tokens(const Globals& globals, const TokenOptions& options);
+Result<int> status(const Globals& globals, const StatusOptions& options);
 Result<int> runbook(const Globals& globals, const std::string& rule);
 
 inline void print(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }

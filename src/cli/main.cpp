@@ -11,16 +11,20 @@ constexpr int kErrorExit = 3;
 
 Result<int> run_agent(const Globals& globals, bool dry_run) {
   const os::Root root(globals.root);
-  auto config = load_config(root, globals.config);
+  auto config = config_of(globals);
   if (!config) return failure(config);
   if (dry_run) config->remediation.mode = "observe";
   return agent::run(std::move(*config), root, config_path(root, globals.config)).map([] { return 0; });
 }
 
 // The demo is the simulator's, so that the product itself knows nothing of simulation.
-Result<int> run_demo(const std::string& scenario) {
+Result<int> run_demo(const std::string& scenario, const std::string& html, bool serve) {
   const std::string simulator = os::helper_path("gpuward-sim");
-  execl(simulator.c_str(), simulator.c_str(), "demo", scenario.empty() ? nullptr : scenario.c_str(), nullptr);
+  std::vector<const char*> argv{simulator.c_str(), "demo", "--html", html.c_str()};
+  if (serve) argv.push_back("--serve");
+  if (!scenario.empty()) argv.push_back(scenario.c_str());
+  argv.push_back(nullptr);
+  execv(argv[0], const_cast<char* const*>(argv.data()));
   return failure("cannot run {}: {}", simulator, os::last_error());
 }
 
@@ -45,7 +49,7 @@ void add_file_options(CLI::App& command, FileOptions& from) {
 Strings::const_iterator find_command(const Strings& arguments) {
   auto word = arguments.begin();
   while (word != arguments.end() && word->starts_with('-')) {
-    const bool takes_value = *word == "--config" || *word == "--root";
+    const bool takes_value = *word == "--config" || *word == "--root" || *word == "--hub";
     if (++word != arguments.end() && takes_value) ++word;
   }
   return word;
@@ -68,6 +72,7 @@ Result<int> run(Strings arguments) {
       ->type_name("FILE");
   app.add_option("--root", globals.root, "Read and keep everything under this directory instead of /")
       ->type_name("DIR");
+  app.add_option("--hub", globals.hub, "The hub (default: hub.url in the config)")->type_name("URL");
   app.add_flag("--json", globals.json, "Print the result as JSON");
 
   std::function<Result<int>()> chosen;
@@ -99,7 +104,20 @@ Result<int> run(Strings arguments) {
   ReportOptions report_options;
   auto* report_command = add("report", "Show where a job's GPU time went, and what to do about it",
                              [&] { return report_card(globals, report_options); });
+  auto* jobs = report_command->add_option("JOB", report_options.jobs,
+                                          "Jobs, arrays or tasks such as 12_3 (default: $SLURM_JOB_ID)");
+  auto* attempt =
+      report_command
+          ->add_option("--attempt", report_options.attempt, "The run of a requeued job, from 0 (default: the latest)")
+          ->type_name("N");
+  auto* html =
+      report_command->add_option("--html", report_options.html, "Also write the card as one self-contained page")
+          ->type_name("FILE");
+  auto* link =
+      report_command->add_flag("--link", report_options.link, "Print a signed link to the card on the hub's page")
+          ->excludes(html);
   add_file_options(*report_command, report_options.from);
+  report_command->get_option("--from")->excludes(jobs, attempt, link);
   report_command->add_flag("--compare", report_options.compare, "Set the runs side by side, each against the first");
 
   bool dry_run = false;
@@ -107,15 +125,45 @@ Result<int> run(Strings arguments) {
     return run_agent(globals, dry_run);
   })->add_flag("--dry-run", dry_run, "Only observe, whatever the config says");
 
+  auto* hub_command =
+      app.add_subcommand("hub", "Gather the cluster's samples, findings and jobs, and serve the page and the API");
+  hub_command->require_subcommand(0, 1)->callback([&] {
+    if (!chosen) chosen = [&] { return run_hub(globals); };
+  });
+  TokenOptions token_options;
+  for (const bool revoke : {false, true}) {
+    auto* each = revoke ? hub_command->add_subcommand("revoke", "End all the tokens and links that someone has")
+                        : hub_command->add_subcommand("token", "Make a token, on the hub's machine");
+    each->add_option("--node", token_options.nodes, "For the agents of these nodes, as gpu[1-4]")->type_name("NODES");
+    each->add_option("--operator", token_options.operator_name, "For an operator or a dashboard")->type_name("NAME");
+    if (revoke) each->add_option("--user", token_options.user, "A user's links")->type_name("NAME");
+    each->callback([&, revoke] {
+      token_options.revoke = revoke;
+      chosen = [&] { return tokens(globals, token_options); };
+    });
+  }
+
+  StatusOptions status_options;
+  auto* status_command = add("status", "Show the cluster's health, and why each node is out of service",
+                             [&] { return status(globals, status_options); });
+  status_command->add_option("NODES", status_options.nodes,
+                             "Nodes to show in full, as gpu[1-4] (default: those that need attention)");
+  status_command->add_flag("--link", status_options.link, "Print a signed link to the hub's page");
+
   std::string rule;
   add("runbook", "What a finding means and what to do", [&] {
     return runbook(globals, rule);
   })->add_option("RULE", rule, "A rule's id (default: list them all)");
 
   std::string scenario;
-  add("demo", "Inject faults into a simulated node and watch the real agent respond", [&] {
-    return run_demo(scenario);
-  })->add_option("SCENARIO", scenario, "A scenario file (default: the built-in tour)");
+  std::string demo_html = "gpuward-card.html";
+  bool serve = false;
+  auto* demo_command = add("demo", "Run a simulated cluster, inject faults, and write a job's card",
+                           [&] { return run_demo(scenario, demo_html, serve); });
+  demo_command->add_option("SCENARIO", scenario, "A scenario file (default: the built-in tour)");
+  demo_command->add_option("--html", demo_html, "Where to write the card (default: gpuward-card.html)")
+      ->type_name("FILE");
+  demo_command->add_flag("--serve", serve, "Keep the hub's page up until interrupted");
 
   Strings names;
   for (const auto* each : app.get_subcommands({})) names.push_back(each->get_name());

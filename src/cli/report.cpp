@@ -1,17 +1,80 @@
+#include <fcntl.h>
+
 #include "cli/commands.hpp"
-#include "config/config.hpp"
+#include "cli/hub_calls.hpp"
 #include "os/log.hpp"
+#include "os/process.hpp"
+#include "pages/pages.hpp"
 #include "report/text.hpp"
 
 namespace gpuward::cli {
+namespace {
+
+// The last task of an array has the array's own id, which would mean all the tasks.
+std::string own_job() {
+  const std::string task = os::environment_variable("SLURM_ARRAY_TASK_ID");
+  const std::string array = os::environment_variable("SLURM_ARRAY_JOB_ID");
+  return task.empty() || array.empty() ? os::environment_variable("SLURM_JOB_ID") : array + "_" + task;
+}
+
+Result<std::string> query_of(const ReportOptions& options) {
+  const std::string list = options.jobs.empty() ? own_job() : join(options.jobs, ",");
+  if (list.empty())
+    return failure("name a job, or telemetry files with --from; outside a job there is no $SLURM_JOB_ID");
+  for (const auto id : split(list, ',')) {
+    if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_") != id.npos) {
+      return failure("\"{}\" is not a job's id, such as 4812 or 4812_3{}", id,
+                     os::exists(std::string(id)) ? "; read a file with --from"
+                     : contains(id, "+")         ? "; a part of a heterogeneous job has the sum as its id"
+                                                 : "");
+    }
+  }
+  return fmt::format("cards?jobs={}{}{}", list, options.compare ? "&compare=true" : "",
+                     options.attempt ? fmt::format("&attempt={}", *options.attempt) : "");
+}
+
+// Not by renaming: the name may be /dev/stdout, or a link.
+Result<> write_html(const report::Card& card, const std::string& path) {
+  const os::Fd file(path == "-" ? dup(STDOUT_FILENO)
+                                : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file) return failure("cannot write {}: {}", path, os::last_error());
+  return os::write_all(file.get(), pages::card_html(report::encode_card(card), card.title))
+      .map_error([&](const std::string& why) { return fmt::format("cannot write {}: {}", path, why); });
+}
+
+bool is_an_input(const ReportOptions& options) {
+  return os::exists(options.html) && std::ranges::any_of(options.from.files, [&](const std::string& file) {
+           return os::file_version(file) == os::file_version(options.html);
+         });
+}
+
+}  // namespace
 
 Result<int> report_card(const Globals& globals, const ReportOptions& options) {
-  if (options.from.files.empty()) return failure("name the telemetry, as `gpuward report --from FILE`");
-  const auto config = load_config(os::Root(globals.root), globals.config);
+  const auto config = config_of(globals);
   if (!config) return failure(config);
-  const auto card = card_of_files(options.from, options.compare, config->report);
+  if (is_an_input(options)) return failure("--html would overwrite {}, which is an input", options.html);
+  Result<report::Card> card;
+  if (options.from.files.empty()) {
+    const auto query = query_of(options);
+    if (!query) return failure(query);
+    auto hub = link::Client::of_person(config->hub);
+    card = ask_hub(hub, *query).and_then([](const std::string& body) {
+      return report::decode_card(body).map_error(
+          [](const std::string& why) { return "cannot read the hub's card: " + why; });
+    });
+    if (card && options.link)
+      return print_link(
+          hub, card->job ? fmt::format("/jobs/{}?attempt={}", card->job->id, card->job->attempt) : "/" + *query,
+          globals.json);
+  } else {
+    card = card_of_files(options.from, options.compare, config->report);
+  }
   if (!card) return failure(card);
-  print(globals.json ? report::encode_card(*card, true) : report::render_text(*card, os::output_style()));
+  if (const auto written = options.html.empty() ? Result<>() : write_html(*card, options.html); !written)
+    return failure(written);
+  if (options.html != "-")
+    print(globals.json ? report::encode_card(*card, true) + "\n" : report::render_text(*card, os::output_style()));
   return 0;
 }
 

@@ -8,9 +8,11 @@
 #include "host/site_check.hpp"
 #include "host/storage.hpp"
 #include "host/system.hpp"
+#include "link/settings.hpp"
 #include "remediation/settings.hpp"
 #include "report/settings.hpp"
 #include "slurm/settings.hpp"
+#include "store/remote_series.hpp"
 
 namespace gpuward {
 
@@ -31,6 +33,8 @@ struct Config {
   slurm::Settings slurm;
   remediation::Settings remediation;
   report::Settings report;
+  link::Settings hub;
+  store::Settings store;
   std::vector<host::SiteCheck> site_checks;
 
   double kernel_warning_s = 3600;
@@ -39,6 +43,9 @@ struct Config {
     double interval_s = 1;
     bool export_user = false;
     bool export_job_name = false;
+    double batch_s = 10;
+    double spool_mib = 256;
+    std::string token_file;
   } agent;
   struct {
     Strings critical, warn, ignore;

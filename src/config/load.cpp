@@ -58,8 +58,11 @@ void read(const toml::node& node, const Setting& setting, std::string& value) {
   if (!node.is_string()) reject(node, "{} takes text in quotes", setting.key);
   value = node.value_or("");
   check_choice(node, setting, value);
-  if (!setting.is_path) return;
-  if (!value.starts_with('/')) reject(node, "{} takes an absolute path, not \"{}\"", setting.key, value);
+  if (setting.is_url && !value.empty() && !value.starts_with("http://") && !value.starts_with("https://"))
+    reject(node, "{} takes a URL that starts with http:// or https://", setting.key);
+  if (!setting.is_path && !setting.is_url) return;
+  if (setting.is_path && !value.starts_with('/'))
+    reject(node, "{} takes an absolute path, not \"{}\"", setting.key, value);
   while (value.size() > 1 && value.ends_with('/')) value.pop_back();
 }
 

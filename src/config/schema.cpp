@@ -15,6 +15,10 @@ Setting path(std::string key, T* target, std::string help) {
   return {.key = std::move(key), .target = target, .help = std::move(help), .is_path = true};
 }
 
+Setting url(std::string key, std::string* target, std::string help) {
+  return {.key = std::move(key), .target = target, .help = std::move(help), .is_url = true};
+}
+
 Strings node_rule_ids(bool judged_only) {
   Strings ids;
   for (const auto& rule : all_rules()) {
@@ -144,6 +148,51 @@ std::vector<Setting> settings_of(Config& c) {
       {"agent.export_user", &c.agent.export_user, "Put the user's name on `gpuward_job_info`."},
       {"agent.export_job_name", &c.agent.export_job_name, "Put the job's name on `gpuward_job_info`."},
 
+      {"agent.batch_s", &c.agent.batch_s, "Samples are spooled and sent this often. Findings go at once.", 0.05, 600},
+      {"agent.spool_mib", &c.agent.spool_mib, "The most that the spool may hold.", 0.1, 1e6},
+      path("agent.token_file", &c.agent.token_file,
+           "This node's token for the hub, if not in `/etc/gpuward/agent.token`."),
+      url("hub.url", &c.hub.url,
+          "The hub, for agents, hooks and commands, as `https://head:10410`. Unset, an agent has none, and commands "
+          "try this machine."),
+      path("hub.ca_file", &c.hub.ca_file,
+           "The authority behind the hub's certificate, if the system does not trust it."),
+      {"hub.cluster", &c.hub.cluster,
+       "The cluster's name, if not Slurm's. Set it everywhere if clusters share a series store: it becomes a label."},
+      path("hub.munge_socket", &c.hub.munge_socket, "munged's socket, if not in the usual place."),
+      {"hub.listen", &c.hub.listen,
+       "The hub's address. `:10410` listens on every IPv4 address, and then every caller needs a credential."},
+      path("hub.database", &c.hub.database,
+           "The hub's file, if not `/var/lib/gpuward-hub/hub.db`. It must be on a local disk."),
+      path("hub.tls_certificate", &c.hub.tls_certificate, "A PEM certificate chain. With it, the hub speaks only TLS."),
+      path("hub.tls_key", &c.hub.tls_key, "Its key."),
+      {"hub.operators", &c.hub.operators, "The users who see every job and node."},
+      {"hub.trust_local", &c.hub.trust_local,
+       "While the hub listens only on loopback, know callers by who owns their socket. Turn it off behind a proxy or a "
+       "tunnel."},
+      {"hub.link_hours", &c.hub.link_hours, "How long a signed link works.", 0, 8760},
+      {"hub.poll_s", &c.hub.poll_s, "Time between looks at Slurm. Running jobs are judged half as often.", 0.05, 3600},
+      {"hub.silent_s", &c.hub.silent_s,
+       "An agent is silent after this long, or after three of its batches if that is longer."},
+      {"hub.sample_days", &c.hub.sample_days,
+       "How long raw samples are kept. Those of a job stay until it has its final card.", 0, 36500},
+      {"hub.history_days", &c.hub.history_days, "How long jobs, cards, closed findings and actions are kept.", 0,
+       36500},
+      {"hub.late_samples_s", &c.hub.late_samples_s, "How long a job's final card waits for a silent agent's samples."},
+      url("store.write_url", &c.store.write_url,
+          "Agents send samples here by Prometheus remote write, instead of to the hub: "
+          "`http://host:8428/api/v1/write`."),
+      url("store.query_url", &c.store.query_url, "The hub reads samples here; the part before `/api/v1/query`."),
+      path("store.token_file", &c.store.token_file,
+           "A bearer token for both. A user and password can go in the URLs instead."),
+      path("store.ca_file", &c.store.ca_file,
+           "The authority behind the store's certificate, if the system does not trust it."),
+      {"store.settle_s", &c.store.settle_s, "How long the store may take to show a sample.", 0, 3600},
+      {"store.dcgm_selector", &c.store.dcgm_selector,
+       "More label matchers for dcgm-exporter's series, as `cluster=\"a\"`."},
+      {"store.dcgm_node_label", &c.store.dcgm_node_label,
+       "The label that names their node. A domain or a port may follow the name."},
+      {"store.dcgm_job_label", &c.store.dcgm_job_label, "The label that names their job, if they have one."},
       {"report.idle_ratio", &c.report.idle_ratio, "A GPU is idle below this utilisation.", 0.001, 1},
       {"report.idle_s", &c.report.idle_s, "It is a finding after this long in a row.", 0.1},
       {"report.hang_s", &c.report.hang_s, "A GPU that spins for this long is a suspected hang.", 0.1},

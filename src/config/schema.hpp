@@ -21,6 +21,7 @@ struct Setting {
   double most = 1e9;
   Strings choices{};  // For a text, a list's items or a table's keys; empty allows any.
   bool is_path = false;
+  bool is_url = false;
 };
 
 std::vector<Setting> settings_of(Config& config);

@@ -1,5 +1,10 @@
 #include "core/metrics.hpp"
 
+#include <algorithm>
+#include <map>
+
+#include "core/text.hpp"
+
 namespace gpuward {
 namespace {
 
@@ -297,6 +302,9 @@ constexpr MetricInfo kCatalogue[] = {
     {PortEvents, "gpuward_rdma_events_total", Counter, 1,
      "Every other counter of the port, under the kernel's own name (counter)."},
     {PortSaturated, "gpuward_rdma_saturated", Gauge, 1, "1 for each counter that is stuck at its ceiling."},
+    {CassiniBytes, "gpuward_cassini_bytes_total", Counter, kMiB, "Data through a Slingshot NIC (device, direction)."},
+    {CassiniClassPackets, "gpuward_cassini_class_packets_total", Counter, 1, "Its packets by traffic class (class)."},
+    {CassiniSizePackets, "gpuward_cassini_size_packets_total", Counter, 1, "Its packets by size in bytes (size)."},
     {HostCpus, "gpuward_host_cpus", Gauge, 1, "Logical CPUs online."},
     {HostCpuTime, "gpuward_host_cpu_seconds_total", Counter, 0.01,
      "Time of all CPUs by mode: user, system, iowait, steal, idle."},
@@ -304,6 +312,8 @@ constexpr MetricInfo kCatalogue[] = {
     {HostMemoryTotal, "gpuward_host_memory_total_bytes", Gauge, kMiB, "Main memory."},
     {HostMemoryAvailable, "gpuward_host_memory_available_bytes", Gauge, kMiB,
      "Main memory available without swapping."},
+    {IoRead, "gpuward_io_read_bytes_total", Counter, kMiB, "Data read from storage, by kind: disk, nfs, lustre."},
+    {IoWritten, "gpuward_io_written_bytes_total", Counter, kMiB, "Data written to storage, by kind."},
     {FilesystemSize, "gpuward_filesystem_size_bytes", Gauge, kMiB, "Size of a watched file system (path)."},
     {FilesystemAvailable, "gpuward_filesystem_available_bytes", Gauge, kMiB, "Space that users can still fill."},
     {FilesystemUp, "gpuward_filesystem_up", Gauge, 1, "1 if a watched file system is mounted and answers."},
@@ -316,6 +326,9 @@ constexpr MetricInfo kCatalogue[] = {
     {CollectorDuration, "gpuward_collector_duration_seconds", Gauge, 0.001, "How long a collector's latest run took."},
     {CollectorAge, "gpuward_collector_age_seconds", Gauge, 0.001,
      "Age of the values served for a collector. It grows while the collector fails."},
+    {SpoolSize, "gpuward_spool_size_bytes", Gauge, 4096, "What waits in the spool for the hub or the series store."},
+    {SpoolDropped, "gpuward_spool_dropped_total", Counter, 1,
+     "What the spool has had to drop, by kind: samples, events."},
     {BuildInfo, "gpuward_build_info", Gauge, 1, "gpuward's version, as a label."},
 };
 
@@ -333,5 +346,41 @@ std::span<const MetricInfo> all_metrics() { return kCatalogue; }
 std::span<const MetricInfo> gpu_metrics() { return all_metrics().first(kGpuMetrics); }
 std::span<const MetricInfo> profiling_metrics() { return gpu_metrics().subspan(static_cast<size_t>(EngineActive)); }
 const MetricInfo& info(Metric metric) { return kCatalogue[static_cast<size_t>(metric)]; }
+
+const MetricInfo* find_metric(std::string_view name) {
+  const auto* found = std::ranges::find(kCatalogue, name, &MetricInfo::name);
+  return found == std::end(kCatalogue) ? nullptr : found;
+}
+
+std::vector<std::string> dcgm_names(const MetricInfo& metric) {
+  std::string_view name = metric.dcgm.name;
+  if (name.empty()) return {};
+  std::vector<std::string> names{"DCGM_FI_" + std::string(name)};
+  if (metric.metric == ClockEvents) names.emplace_back("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS");
+  if (!name.ends_with("_ACTIVE") || !take(name, "PROF_")) return names;
+  take(name, "PIPE_");
+  names.push_back("DCGM_FI_PROF_" + std::string(name.substr(0, name.rfind('_'))) + "_UTIL_RATIO");
+  return names;
+}
+
+const MetricInfo* find_dcgm_metric(std::string_view name) {
+  static const auto kByName = [] {
+    std::map<std::string, const MetricInfo*, std::less<>> all;
+    for (const auto& metric : kCatalogue) {
+      for (auto& each : dcgm_names(metric)) all.emplace(std::move(each), &metric);
+    }
+    return all;
+  }();
+  const auto found = kByName.find(name);
+  return found == kByName.end() ? nullptr : found->second;
+}
+
+std::optional<double> from_dcgm(const MetricInfo& metric, double value) {
+  constexpr double kFirstBlank = 140737488355328.0;
+  constexpr double kFirstInt32Blank = 0x7ffffff0;
+  // Byte rates and 64-bit counters really do pass the 32-bit blank.
+  const bool is_wide = metric.kind == Counter || metric.name.ends_with("_per_second");
+  return value < (is_wide ? kFirstBlank : kFirstInt32Blank) ? std::optional(value * metric.dcgm.scale) : std::nullopt;
+}
 
 }  // namespace gpuward

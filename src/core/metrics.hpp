@@ -6,7 +6,8 @@
 #include <limits>
 #include <optional>
 #include <span>
-#include <string_view>
+#include <string>
+#include <vector>
 
 namespace gpuward {
 
@@ -101,11 +102,16 @@ enum class Metric : uint8_t {
   PortReceived,
   PortEvents,
   PortSaturated,
+  CassiniBytes,
+  CassiniClassPackets,
+  CassiniSizePackets,
   HostCpus,
   HostCpuTime,
   HostLoad,
   HostMemoryTotal,
   HostMemoryAvailable,
+  IoRead,
+  IoWritten,
   FilesystemSize,
   FilesystemAvailable,
   FilesystemUp,
@@ -115,6 +121,8 @@ enum class Metric : uint8_t {
   CollectorSuccess,
   CollectorDuration,
   CollectorAge,
+  SpoolSize,
+  SpoolDropped,
   BuildInfo,
 };
 
@@ -143,6 +151,13 @@ std::span<const MetricInfo> all_metrics();
 std::span<const MetricInfo> gpu_metrics();
 std::span<const MetricInfo> profiling_metrics();
 const MetricInfo& info(Metric metric);
+const MetricInfo* find_metric(std::string_view name);
+
+// What dcgm-exporter calls a metric, in old releases and in new ones.
+std::vector<std::string> dcgm_names(const MetricInfo& metric);
+const MetricInfo* find_dcgm_metric(std::string_view name);
+// In our unit, unless it is one of the values by which DCGM says that it has none.
+std::optional<double> from_dcgm(const MetricInfo& metric, double value);
 
 // The readings of one GPU. Missing is not zero.
 class GpuValues {

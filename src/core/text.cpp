@@ -63,6 +63,12 @@ std::string lower(std::string_view text) {
   return result;
 }
 
+std::string to_hex(std::string_view bytes) {
+  std::string text;
+  for (const char c : bytes) text.append({"0123456789abcdef"[c >> 4 & 15], "0123456789abcdef"[c & 15]});
+  return text;
+}
+
 std::string upper(std::string_view text) {
   std::string result(text);
   for (char& c : result) {

@@ -18,6 +18,7 @@ bool has(std::span<const std::string> list, std::string_view item);
 
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+std::string to_hex(std::string_view bytes);
 std::string upper(std::string_view text);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 

@@ -16,7 +16,8 @@ std::string encode(const Request& request) {
                  request.config,
                  request.dry_run ? "1" : "0",
                  request.json ? "1" : "0",
-                 std::to_string(request.started)};
+                 std::to_string(request.started),
+                 request.hub};
   fields.insert(fields.end(), request.environment.begin(), request.environment.end());
   return join(fields, kSeparator);
 }
@@ -24,14 +25,15 @@ std::string encode(const Request& request) {
 std::optional<Request> decode_request(std::string_view message) {
   const auto views = split(message, '\0');
   const Strings fields(views.begin(), views.end());
-  if (fields.size() < 7 || fields[0] != kVersion) return std::nullopt;
+  if (fields.size() < 8 || fields[0] != kVersion) return std::nullopt;
   return Request{fields[1],
                  fields[2],
                  fields[3],
                  fields[4] == "1",
                  fields[5] == "1",
                  to_number<double>(fields[6]).value_or(0),
-                 {fields.begin() + 7, fields.end()}};
+                 {fields.begin() + 8, fields.end()},
+                 fields[7]};
 }
 
 std::string encode(const Reply& reply) {

@@ -21,6 +21,7 @@ struct Request {
   bool json = false;
   double started = 0;  // The uptime from which the deadline runs.
   Strings environment;
+  std::string hub;  // Empty for the config's.
 };
 
 struct Reply {

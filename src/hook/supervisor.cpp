@@ -30,10 +30,14 @@ Result<Request> parse(const Strings& arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& argument = arguments[i];
     const std::string option = argument.substr(0, argument.find('='));
-    if (option == "--config" || option == "--root") {
+    if (option == "--config" || option == "--root" || option == "--hub") {
       if (option == argument && ++i == arguments.size()) return failure("{} needs a value", option);
-      (option == "--root" ? request.root : request.config) =
-          os::absolute(option == argument ? arguments[i] : argument.substr(option.size() + 1));
+      const std::string value = option == argument ? arguments[i] : argument.substr(option.size() + 1);
+      if (option == "--hub") {
+        request.hub = value;
+      } else {
+        (option == "--root" ? request.root : request.config) = os::absolute(value);
+      }
     } else if (argument == "--dry-run" || argument == "--json") {
       (argument == "--json" ? request.json : request.dry_run) = true;
     } else if (request.event.empty() && (argument == "prolog" || argument == "epilog" || argument == "periodic")) {

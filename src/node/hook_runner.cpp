@@ -1,5 +1,7 @@
 #include "node/hook_runner.hpp"
 
+#include "core/json.hpp"
+#include "link/client.hpp"
 #include "node/render.hpp"
 
 namespace gpuward::node {
@@ -41,6 +43,17 @@ double slurm_allows(Monitor& monitor, const hook::Request& request) {
   return limit ? std::max(*limit - 2, *limit / 2) : kDay;
 }
 
+decltype(remediation::Actor::ask_hub) asking_hub(const Config& config, const os::Root& root) {
+  return [&config, root](const std::string& node, os::Deadline deadline) -> Result<remediation::BreakerCount> {
+    const auto body = link::Client::of_node(config.hub, root, config.agent.token_file)
+                          .post("drain-grants?node=" + os::url_encoded(node), "", deadline);
+    const Json answer = Json::parse(body.value_or(""), nullptr, false);
+    const auto has_count = [&](const char* key) { return answer.contains(key) && answer[key].is_number_unsigned(); };
+    if (!has_count("ahead") || !has_count("limit")) return failure("the hub gave no count");
+    return remediation::BreakerCount{.ahead = answer["ahead"], .limit = answer["limit"]};
+  };
+}
+
 std::string describe(const HookRun& run) {
   const Findings& findings = run.assessment.findings;
   std::string text =
@@ -61,8 +74,12 @@ void record_job(JobFile& jobs, const hook::Request& request) {
 
 remediation::Actor make_actor(Monitor& monitor, bool dry_run) {
   const Config& config = monitor.config();
-  return {monitor.root(), config.remediation, slurm::Client::open(monitor.root(), config.slurm), monitor.state(),
-          dry_run};
+  return {monitor.root(),
+          config.remediation,
+          slurm::Client::open(monitor.root(), config.slurm),
+          monitor.state(),
+          dry_run,
+          config.hub.url.empty() ? nullptr : asking_hub(config, monitor.root())};
 }
 
 HookRun run_hook(Monitor& monitor, const hook::Request& request, os::Channel& channel) {

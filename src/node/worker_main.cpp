@@ -14,6 +14,7 @@ hook::Reply work(const hook::Request& request, os::Channel& channel) {
     record_job(jobs, request);
     return {.error = config.error()};
   }
+  if (!request.hub.empty()) config->hub.url = request.hub;
   Monitor monitor(std::move(*config), root, !request.dry_run);
   const HookRun run = run_hook(monitor, request, channel);
   monitor.save_trends();

@@ -2,12 +2,12 @@
 
 #include <curl/curl.h>
 
-#include <memory>
+#include "os/text_source.hpp"
 
 namespace gpuward::os {
 namespace {
 
-constexpr size_t kBodyLimit = size_t{64} << 20;
+constexpr size_t kBodyLimit = size_t{256} << 20;
 
 size_t append_body(char* data, size_t, size_t size, void* target) {
   auto& body = *static_cast<std::string*>(target);
@@ -18,26 +18,91 @@ size_t append_body(char* data, size_t, size_t size, void* target) {
 
 }  // namespace
 
-Result<std::string> http_get(const std::string& url, Deadline deadline) {
+Result<HttpClient::Reply> HttpClient::send(const Call& call, Deadline deadline) {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  const std::unique_ptr<CURL, void (*)(CURL*)> curl(started == CURLE_OK ? curl_easy_init() : nullptr,
-                                                    curl_easy_cleanup);
+  if (!curl_ && started == CURLE_OK) curl_.reset(curl_easy_init(), curl_easy_cleanup);
+  CURL* curl = curl_.get();
   if (!curl) return failure("cannot start libcurl");
-  std::string body;
-  curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl.get(), CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl.get(), CURLOPT_PROXY, "");
-  curl_easy_setopt(curl.get(), CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT_MS, static_cast<long>(std::max(1, deadline.poll_timeout())));
-  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, append_body);
-  curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &body);
-  const CURLcode result = curl_easy_perform(curl.get());
-  if (result == CURLE_WRITE_ERROR) return failure("{} answered with more than {} MiB", url, kBodyLimit >> 20);
-  if (result != CURLE_OK) return failure("cannot reach {}: {}", url, curl_easy_strerror(result));
+  curl_easy_reset(curl);
+
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(curl_slist_append(nullptr, "Expect:"),
+                                                                   curl_slist_free_all);
+  for (const auto& header : call.headers) curl_slist_append(headers.get(), header.c_str());
+  Reply reply;
+  char detail[CURL_ERROR_SIZE] = "";
+  curl_easy_setopt(curl, CURLOPT_URL, call.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // Else a name lookup that hangs outlasts the deadline.
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, static_cast<long>(std::max(1, deadline.poll_timeout())));
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_body);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
+  if (!ca_file_.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
+  if (call.body) {
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body->size()));
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call.body->empty() ? "" : call.body->data());
+  }
+  const CURLcode result = curl_easy_perform(curl);
+  curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
+  if (result == CURLE_WRITE_ERROR)
+    return failure("{} answered with more than {} MiB", url_to_show(call.url), kBodyLimit >> 20);
+  if (result != CURLE_OK) {
+    const bool is_tls = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    return failure("cannot reach {}: {}", url_to_show(call.url), is_tls ? detail : curl_easy_strerror(result));
+  }
   long status = 0;
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
-  if (status / 100 != 2) return failure("{} answered {}", url, status);
-  return body;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  reply.status = static_cast<int>(status);
+  return reply;
+}
+
+Result<std::string> http_get(const std::string& url, Deadline deadline) {
+  auto reply = HttpClient().send({url}, deadline);
+  if (!reply) return failure(reply);
+  if (!reply->is_success()) return failure("{} answered {}", url_to_show(url), reply->status);
+  return std::move(reply->body);
+}
+
+std::string url_encoded(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    result += std::isalnum(byte) || contains("-_.~", {&c, 1}) ? std::string(1, c) : fmt::format("%{:02X}", byte);
+  }
+  return result;
+}
+
+std::string url_decoded(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte =
+        text[i] == '%' && i + 2 < text.size() ? to_number<uint8_t>(text.substr(i + 1, 2), 16) : std::nullopt;
+    result += byte ? static_cast<char>(*byte) : text[i] == '+' ? ' ' : text[i];
+    if (byte) i += 2;
+  }
+  return result;
+}
+
+std::string url_to_show(std::string_view url) {
+  url = url.substr(0, url.find('?'));
+  const size_t host = contains(url, "//") ? url.find("//") + 2 : 0;
+  const size_t at = url.substr(0, url.find('/', host)).rfind('@');
+  return at == url.npos ? std::string(url) : std::string(url.substr(0, host)).append(url.substr(at + 1));
+}
+
+Result<std::string> bearer_header(std::string_view token, std::string_view source) {
+  token = trim(token);
+  if (token.empty() || std::ranges::any_of(token, [](char c) { return c <= ' ' || c > '~'; }))
+    return failure("{} must hold a token and nothing else", source);
+  return fmt::format("Authorization: Bearer {}", token);
+}
+
+Result<std::string> bearer_header_from(const std::string& path) {
+  return read_text(path, 16384).and_then([&](const std::string& text) { return bearer_header(text, path); });
 }
 
 }  // namespace gpuward::os

@@ -1,13 +1,51 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "core/result.hpp"
+#include "core/text.hpp"
 #include "os/clock.hpp"
 
 namespace gpuward::os {
 
-// The body of a 2xx answer, up to 64 MiB. Follows no redirect and uses no proxy.
+// Keeps its connection open between calls. Follows no redirect and uses no proxy. Not thread-safe.
+class HttpClient {
+ public:
+  struct Call {
+    std::string url;
+    Strings headers{};                       // "Name: value"
+    std::optional<std::string_view> body{};  // With one, it is a POST.
+  };
+  struct Reply {
+    int status = 0;
+    std::string body;  // Up to 256 MiB.
+
+    bool is_success() const { return status / 100 == 2; }
+  };
+
+  // An empty `ca_file` trusts the system's authorities.
+  explicit HttpClient(std::string ca_file = "") : ca_file_(std::move(ca_file)) {}
+
+  // Fails only if no answer came.
+  Result<Reply> send(const Call& call, Deadline deadline);
+
+ private:
+  std::string ca_file_;
+  std::shared_ptr<void> curl_;
+};
+
+// The body of a 2xx answer.
 Result<std::string> http_get(const std::string& url, Deadline deadline);
+
+// For a URL's path segment or query value.
+std::string url_encoded(std::string_view text);
+std::string url_decoded(std::string_view text);
+// Without any user name and password, for a message.
+std::string url_to_show(std::string_view url);
+
+// "Authorization: Bearer ...", from a file that holds only the token.
+Result<std::string> bearer_header_from(const std::string& path);
+Result<std::string> bearer_header(std::string_view token, std::string_view source);
 
 }  // namespace gpuward::os

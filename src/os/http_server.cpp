@@ -1,17 +1,18 @@
 #include "os/http_server.hpp"
 
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/ssl.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
+#include <boost/beast/http.hpp>
 #include <list>
 #include <thread>
 
-#include "core/text.hpp"
+#include "os/files.hpp"
+#include "os/http_client.hpp"
+#include "os/socket_owner.hpp"
 
 namespace gpuward::os {
 namespace {
@@ -23,9 +24,7 @@ using tcp = asio::ip::tcp;
 
 constexpr auto kIdleTimeout = std::chrono::seconds(90);
 constexpr uint32_t kHeaderLimit = 16384;
-constexpr uint64_t kBodyLimit = 16384;
-// Well below the usual 1,024 descriptors: clients must not starve the collectors of them.
-constexpr size_t kConnectionLimit = 128;
+constexpr uint64_t kSmallBody = 16384;
 
 Result<tcp::endpoint> parse_endpoint(std::string_view address) {
   const size_t colon = address.rfind(':');
@@ -39,76 +38,207 @@ Result<tcp::endpoint> parse_endpoint(std::string_view address) {
   return tcp::endpoint(ip, *port);
 }
 
+// A socket with or without TLS, as one type, so that Beast's templates are compiled once.
+class Stream {
+ public:
+  using executor_type = tcp::socket::executor_type;
+  using Done = std::function<void(error_code, size_t)>;
+
+  Stream(tcp::socket plain, asio::ssl::context* context) : socket(std::move(plain)) {
+    if (context) tls.emplace(socket, *context);
+  }
+  executor_type get_executor() { return socket.get_executor(); }
+
+  template <class Buffers, class Handler>
+  void async_read_some(const Buffers& buffers, Handler handler) {
+    const asio::mutable_buffer first = *asio::buffer_sequence_begin(buffers);
+    tls ? tls->async_read_some(first, erased(std::move(handler)))
+        : socket.async_read_some(first, erased(std::move(handler)));
+  }
+  template <class Buffers, class Handler>
+  void async_write_some(const Buffers& buffers, Handler handler) {
+    // The head comes in many small pieces, which TLS would send one by one.
+    outgoing_.resize(std::min<size_t>(asio::buffer_size(buffers), 65536));
+    asio::buffer_copy(asio::buffer(outgoing_), buffers);
+    const asio::const_buffer bytes = asio::buffer(outgoing_);
+    tls ? tls->async_write_some(bytes, erased(std::move(handler)))
+        : socket.async_write_some(bytes, erased(std::move(handler)));
+  }
+  void release_memory() { std::string().swap(outgoing_); }
+
+  tcp::socket socket;
+  std::optional<asio::ssl::stream<tcp::socket&>> tls;
+
+ private:
+  template <class Handler>
+  static Done erased(Handler handler) {
+    return [shared = std::make_shared<Handler>(std::move(handler))](error_code error, size_t size) {
+      (*shared)(error, size);
+    };
+  }
+
+  std::string outgoing_;
+};
+
+struct Service {
+  HttpServer::Handler handler;
+  HttpOptions options;
+  std::optional<asio::ssl::context> tls;
+  asio::io_context context{1};
+  std::optional<asio::thread_pool> readers, writers;
+};
+
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(tcp::socket socket, const HttpServer::Handler& handler)
-      : socket_(std::move(socket)), timer_(socket_.get_executor()), handler_(handler) {}
+  Connection(tcp::socket socket, Service& service)
+      : stream_(std::move(socket), service.tls ? &*service.tls : nullptr),
+        timer_(stream_.get_executor()),
+        service_(service) {}
 
-  void read() {
-    timer_.expires_after(kIdleTimeout);
-    timer_.async_wait([weak = weak_from_this()](error_code cancelled) {
-      if (const auto self = weak.lock(); self && !cancelled) self->close();
-    });
-    parser_.emplace();
-    parser_->header_limit(kHeaderLimit);
-    parser_->body_limit(kBodyLimit);
-    http::async_read(socket_, buffer_, *parser_, [self = shared_from_this()](error_code error, size_t) {
-      if (!error) {
-        self->answer();
-      } else if (error.category() == error_code(http::error::bad_method).category() &&
-                 error != http::error::end_of_stream) {
-        self->write({.status = 400, .body = "Bad request: " + error.message() + "\n"}, false, false);
-      }
+  void start() {
+    if (!stream_.tls) return read();
+    limit_wait();
+    stream_.tls->async_handshake(asio::ssl::stream_base::server, [self = shared_from_this()](error_code error) {
+      if (!error) self->read();
     });
   }
 
+  // The descriptor stays ours until the last handler is done with it.
   void close() {
     error_code ignored;
-    socket_.close(ignored);
+    stream_.socket.shutdown(tcp::socket::shutdown_both, ignored);
   }
 
   auto idle_until() const { return timer_.expiry(); }
 
  private:
-  void answer() {
-    const auto& request = parser_->get();
-    const bool head_only = request.method() == http::verb::head;
-    const std::string target(request.target());
-    HttpResponse reply;
-    try {
-      reply = handler_({head_only ? "GET" : std::string(request.method_string()), target.substr(0, target.find('?'))});
-    } catch (const std::exception& error) {
-      reply = {.status = 500, .body = std::string(error.what()) + "\n"};
-    }
-    write(std::move(reply), request.keep_alive(), head_only);
+  void limit_wait() {
+    timer_.expires_after(kIdleTimeout);
+    timer_.async_wait([weak = weak_from_this()](error_code cancelled) {
+      if (const auto self = weak.lock(); self && !cancelled) self->close();
+    });
   }
 
-  void write(HttpResponse reply, bool keep_alive, bool head_only) {
+  Stream::Done then(void (Connection::*next)()) {
+    return [self = shared_from_this(), next](error_code error, size_t) {
+      if (!error) return (*self.*next)();
+      if (error.category() != error_code(http::error::bad_method).category() || error == http::error::end_of_stream)
+        return;
+      self->write(
+          {.status = error == http::error::body_limit ? 413 : 400, .body = "Bad request: " + error.message() + "\n"},
+          false);
+    };
+  }
+
+  void read() {
+    limit_wait();
+    parser_.emplace();
+    parser_->header_limit(kHeaderLimit);
+    parser_->body_limit(std::max(kSmallBody, service_.options.large_body));
+    http::async_read_header(stream_, buffer_, *parser_, then(&Connection::read_body));
+  }
+
+  void read_body() {
+    take_head();
+    if (service_.options.refuse_large_body &&
+        (parser_->chunked() || parser_->content_length().value_or(0) > kSmallBody)) {
+      if (auto refusal = guarded([&] { return service_.options.refuse_large_body(request_); }))
+        return write(*refusal, false);
+    }
+    if (parser_->is_done()) return answer();
+    buffer_.reserve(kSmallBody);  // Beast reads only as much as there is room for.
+    http::async_read(stream_, buffer_, *parser_, then(&Connection::answer));
+  }
+
+  void take_head() {
+    const auto& head = parser_->get();
+    const std::string target(head.target());
+    request_ = {};
+    request_.method = head.method() == http::verb::head ? "GET" : std::string(head.method_string());
+    request_.path = target.substr(0, target.find('?'));
+    for (const auto pair : split(after(target, "?").value_or(""), '&')) {
+      if (!pair.empty())
+        request_.query[url_decoded(pair.substr(0, pair.find('=')))] = url_decoded(after(pair, "=").value_or(""));
+    }
+    for (const auto& field : head)
+      request_.headers[lower(std::string(field.name_string()))] = std::string(field.value());
+    request_.local_peer = [this, socket = stream_.socket.native_handle()] {
+      return peer_ ? peer_ : peer_ = owner_of_peer(socket);
+    };
+  }
+
+  template <class Make>
+  static std::optional<HttpResponse> guarded(Make make) {
+    try {
+      return make();
+    } catch (const std::exception& error) {
+      return HttpResponse{.status = 500, .body = std::string(error.what()) + "\n"};
+    }
+  }
+
+  void answer() {
+    request_.body = std::move(parser_->get().body());
+    const auto handle = [this] { return *guarded([&] { return service_.handler(request_); }); };
+    auto& pool = request_.method == "GET" ? service_.readers : service_.writers;
+    if (!pool) return write(handle(), parser_->keep_alive());
+    timer_.expires_at(asio::steady_timer::time_point::max());
+    asio::post(*pool, [self = shared_from_this(), handle]() mutable {
+      auto reply = handle();
+      auto& context = self->service_.context;
+      asio::post(context, [self = std::move(self), reply = std::move(reply)]() mutable {
+        self->write(std::move(reply), self->parser_->keep_alive());
+      });
+    });
+  }
+
+  void write(HttpResponse reply, bool keep_alive) {
+    limit_wait();
+    request_ = {};
     response_ = {};
     response_.result(static_cast<unsigned>(reply.status));
     response_.set(http::field::content_type, reply.content_type);
+    for (const auto& [name, value] : reply.headers) response_.set(name, value);
     response_.keep_alive(keep_alive);
     response_.content_length(reply.body.size());
-    if (!head_only) response_.body() = std::move(reply.body);
-    http::async_write(socket_, response_, [self = shared_from_this(), keep_alive](error_code error, size_t) {
-      self->response_ = {};
+    if (parser_->get().method() != http::verb::head) response_.body() = std::move(reply.body);
+    http::async_write(stream_, response_, [self = shared_from_this(), keep_alive](error_code error, size_t) {
+      std::string().swap(self->response_.body());
+      self->stream_.release_memory();
+      self->buffer_.shrink_to_fit();
       if (!error && keep_alive) self->read();
     });
   }
 
-  tcp::socket socket_;
+  Stream stream_;
   asio::steady_timer timer_;
-  const HttpServer::Handler& handler_;
+  Service& service_;
   boost::beast::flat_buffer buffer_;
   std::optional<http::request_parser<http::string_body>> parser_;
+  HttpRequest request_;
   http::response<http::string_body> response_;
+  std::optional<uid_t> peer_;
 };
+
+Result<> set_up_tls(Service& service) {
+  const HttpOptions& options = service.options;
+  auto& tls = service.tls.emplace(asio::ssl::context::tls_server);
+  SSL_CTX_set_min_proto_version(tls.native_handle(), TLS1_2_VERSION);
+  for (const auto& path : {options.tls_certificate, options.tls_key}) {
+    if (const auto readable = read_file(path); !readable) return failure(readable);
+  }
+  error_code error;
+  tls.set_password_callback([](size_t, auto) { return std::string(); });  // Never ask on a terminal.
+  if (tls.use_certificate_chain_file(options.tls_certificate, error))
+    return failure("{} is not a certificate in PEM form ({})", options.tls_certificate, error.message());
+  if (tls.use_private_key_file(options.tls_key, asio::ssl::context::pem, error) ||
+      SSL_CTX_check_private_key(tls.native_handle()) != 1)
+    return failure("{} is not that certificate's key in unencrypted PEM form", options.tls_key);
+  return {};
+}
 
 }  // namespace
 
-struct HttpServer::State {
-  Handler handler;
-  asio::io_context context{1};
+struct HttpServer::State : Service {
   tcp::acceptor acceptor{context};
   asio::steady_timer retry{context};
   std::list<std::weak_ptr<Connection>> connections;
@@ -123,17 +253,18 @@ struct HttpServer::State {
       }
       make_room();
       socket.set_option(tcp::no_delay(true), error);
-      const auto connection = std::make_shared<Connection>(std::move(socket), handler);
+      const auto connection = std::make_shared<Connection>(std::move(socket), *this);
       connections.push_back(connection);
-      connection->read();
+      connection->start();
       accept();
     });
   }
 
   // The longest idle connection gives way, so that holding sockets open cannot lock a scraper out.
   void make_room() {
+    if (connections.size() < options.connections) return;
     connections.remove_if([](const auto& each) { return each.expired(); });
-    if (connections.size() < kConnectionLimit) return;
+    if (connections.size() < options.connections) return;
     const auto idlest = std::ranges::min_element(connections, {}, [](auto& each) { return each.lock()->idle_until(); });
     idlest->lock()->close();
     connections.erase(idlest);
@@ -149,19 +280,32 @@ HttpServer::~HttpServer() {
   state_->thread.join();
 }
 
-Result<HttpServer> HttpServer::start(const std::string& address, Handler handler) {
+Result<HttpServer> HttpServer::start(const std::string& address, Handler handler, HttpOptions options) {
   const auto endpoint = parse_endpoint(address);
   if (!endpoint) return failure(endpoint);
   auto state = std::make_unique<State>();
   state->handler = std::move(handler);
+  state->options = std::move(options);
+  if (!state->options.tls_certificate.empty()) {
+    if (const auto ready = set_up_tls(*state); !ready) return failure(ready);
+  }
   try {
     state->acceptor = tcp::acceptor(state->context, *endpoint);
   } catch (const boost::system::system_error& error) {
     return failure("cannot listen on {}: {}", address, error.code().message());
   }
+  if (const size_t workers = state->options.workers; workers > 0) {
+    state->readers.emplace(workers);
+    state->writers.emplace(workers);
+  }
   state->accept();
   state->thread = std::thread([context = &state->context] { context->run(); });
   return HttpServer(std::move(state));
+}
+
+bool HttpServer::is_loopback(const std::string& address) {
+  const auto endpoint = parse_endpoint(address);
+  return endpoint && endpoint->address().is_loopback();
 }
 
 std::string HttpServer::address() const {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/result.hpp"
@@ -9,24 +13,54 @@
 namespace gpuward::os {
 
 struct HttpRequest {
+  using Fields = std::map<std::string, std::string, std::less<>>;
+
   std::string method;
   std::string path;  // Without the query.
+  Fields query;      // Decoded.
+  Fields headers;    // By their names in lower case.
+  std::string body;
+  // Who owns the other end of the connection, if that is a socket on this machine.
+  std::function<std::optional<uid_t>()> local_peer;
+
+  std::string header(std::string_view name) const { return value_in(headers, name); }
+  std::string parameter(std::string_view name) const { return value_in(query, name); }
+
+ private:
+  static std::string value_in(const Fields& fields, std::string_view name) {
+    const auto found = fields.find(name);
+    return found == fields.end() ? "" : found->second;
+  }
 };
 
 struct HttpResponse {
   int status = 200;
   std::string content_type = "text/plain; charset=utf-8";
   std::string body;
+  std::map<std::string, std::string> headers{};
 };
 
-// HTTP/1.1 on one thread of its own, which also runs the handler. Slow and idle clients cost a socket, not a thread.
+struct HttpOptions {
+  // Threads for GET requests, and as many again for the rest, so that slow reads hold up no write. With none, the
+  // handler runs on the server's own thread.
+  size_t workers = 0;
+  // Well below the usual 1,024 descriptors: clients must not starve the rest of the process of them.
+  size_t connections = 128;
+  // A body over 16 KiB is read, up to `large_body` bytes, unless this answers the request from its head alone.
+  std::function<std::optional<HttpResponse>(const HttpRequest&)> refuse_large_body{};
+  size_t large_body = 0;
+  std::string tls_certificate{};  // PEM files. With these it speaks only TLS.
+  std::string tls_key{};
+};
+
+// HTTP/1.1 on one thread of its own. Slow and idle clients cost a socket, not a thread.
 class HttpServer {
  public:
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
   // `address` is IPV4:PORT, [IPV6]:PORT or :PORT for every IPv4 address. Port 0 takes a free one.
-  static Result<HttpServer> start(const std::string& address, Handler handler);
-
+  static Result<HttpServer> start(const std::string& address, Handler handler, HttpOptions options = {});
+  static bool is_loopback(const std::string& address);
   HttpServer(HttpServer&&) noexcept;
   ~HttpServer();
 
@@ -35,6 +69,7 @@ class HttpServer {
  private:
   struct State;
   explicit HttpServer(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

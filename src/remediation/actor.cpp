@@ -109,6 +109,7 @@ class Turn {
       case Step::Drain:
         return drain() && confirm();
       case Step::AskBreaker:
+        if (const auto count = count_by_hub()) return admits(*count) && drain() && confirm();
         return ask_breaker() && drain() && recount();
       case Step::LeaveAlone:
         return leave_alone(*node);
@@ -193,7 +194,18 @@ class Turn {
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
     if (own == nodes->end()) return give_up("sinfo no longer lists this node");
     if (own->is_out_of_service()) return leave_alone(*own);
-    const auto count = count_breaker(*nodes, node_, actor_.settings);
+    return admits(count_breaker(*nodes, node_, actor_.settings));
+  }
+
+  // It leaves time to count without the hub.
+  std::optional<BreakerCount> count_by_hub() const {
+    if (!actor_.ask_hub) return std::nullopt;
+    const double patience = std::clamp(deadline_.remaining() - kRecountDelay - 1, 0.2, 3.0);
+    const auto count = actor_.ask_hub(node_, deadline_.at_most(patience));
+    return count ? std::optional(*count) : std::nullopt;
+  }
+
+  bool admits(const BreakerCount& count) {
     if (count.admits()) return true;
     if (state_.drain) forget();
     if (back_off()) log_once("breaker-refused", "not drained: " + at_limit(count));

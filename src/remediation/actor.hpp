@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "core/assessment.hpp"
 #include "remediation/action_log.hpp"
-#include "remediation/settings.hpp"
+#include "remediation/policy.hpp"
 #include "remediation/state.hpp"
 #include "slurm/client.hpp"
 
@@ -28,6 +29,8 @@ struct Actor {
   std::optional<slurm::Client> slurm;  // Absent in a rehearsal, which only observes.
   StateFile& state;
   bool dry_run = false;  // Says what it would do, and does not even log it.
+  // The hub's word on a judged drain. Without one, the node counts for itself.
+  std::function<Result<BreakerCount>(const std::string& node, os::Deadline)> ask_hub{};
 
   Outcome act(const Assessment& assessment, Occasion occasion, os::Deadline deadline) const;
 };

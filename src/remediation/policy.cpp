@@ -148,6 +148,8 @@ Step next_step(const std::optional<Drain>& drain, std::span<const Finding> fault
   return is_definite(faults.front()) ? Step::Drain : Step::AskBreaker;
 }
 
+bool is_our_reason(std::string_view reason) { return reason.starts_with(kReasonPrefix); }
+
 BreakerCount count_breaker(std::span<const slurm::NodeStatus> nodes, std::string_view self, const Settings& settings) {
   const auto share = static_cast<size_t>(settings.breaker_ratio * static_cast<double>(nodes.size()) + 1e-9);
   BreakerCount count{.limit = std::max(share, static_cast<size_t>(settings.breaker_min_nodes))};

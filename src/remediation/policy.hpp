@@ -16,6 +16,7 @@ Findings actionable(const Assessment& assessment, const NodeState& state);
 
 // "gpuward: gpu.xid GPU 3 (Xid 48)"
 std::string drain_reason(const Finding& cause);
+bool is_our_reason(std::string_view reason);
 Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, Moment now);
 void add_to_history(NodeState& state, const Finding& cause, double wall_time);
 

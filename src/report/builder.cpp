@@ -208,7 +208,9 @@ Card CardBuilder::finish() {
   card.findings = judge_symptoms(symptoms, all.subject, all.settings, Horizon::WholeJob);
   all.judge_balance(card);
   card.findings.insert(card.findings.end(), all.subject.events.begin(), all.subject.events.end());
-  std::ranges::stable_sort(card.findings, std::greater(), &Finding::severity);
+  std::ranges::stable_sort(card.findings, std::greater(), [](const Finding& each) {
+    return std::tuple(each.severity, is_definite(each), !each.closed_at);
+  });
 
   if (all.timeline) card.timeline = all.timeline->finish(order, card.summary.energy_j);
   if (all.subject.clock == Clock::Wall) card.timeline.start = Instant{all.subject.origin};

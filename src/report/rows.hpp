@@ -64,7 +64,6 @@ struct GpuIdentity {
   GpuId id;
   std::string model;                // As the driver names it; may be empty.
   std::optional<int> mig_instance;  // If the rows are those of one instance.
-  bool shared = false;              // Another job used it at the same time.
 };
 
 }  // namespace gpuward::report

@@ -101,9 +101,9 @@ Table figures_of(const Card& card) {
                      .text());
   row("Roofline", roofline_text(card.roofline));
   row("Activity", Facts()
-                      .add("compute", percent_text(a.compute))
-                      .add("communication", percent_text(a.communication))
-                      .add("I/O", percent_text(a.io))
+                      .add("compute only", percent_text(a.compute))
+                      .add("communication only", percent_text(a.communication))
+                      .add("I/O only", percent_text(a.io))
                       .add("mixed", percent_text(a.mixed))
                       .add(a.idle_label, percent_text(a.idle))
                       .text());

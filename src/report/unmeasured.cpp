@@ -51,8 +51,6 @@ void list_unmeasured(const Input& input, Card& card) {
       fmt::format("{} of the time, which falls in gaps between samples. A gap is not counted as idle.",
                   percent_text(1 - input.covered_ratio)));
 
-  if (any([](const Symptoms& each) { return each.gpu.shared; }))
-    card.notes.emplace_back("Another job used the same GPU, and their readings cannot be told apart.");
   if (any([](const Symptoms& each) { return each.gpu.mig_instance.has_value(); }) && input.subject.job)
     card.notes.emplace_back("A MIG instance's power and energy are estimates: the board's, shared out by memory size.");
 }

@@ -11,7 +11,7 @@ constexpr double kPoorUtilization = 0.3;
 constexpr double kGoodUtilization = 0.7;
 constexpr double kLongEnoughToBlame = 5 * kMinute;
 
-std::string advice_on(const Finding& found, const Card& card) {
+std::string advice_on(const Finding& found) {
   switch (found.rule) {
     case Rule::JobHang:
       return "Take a stack of each rank (`py-spy dump --pid PID`) and look for the one that is not in a collective. "
@@ -24,7 +24,7 @@ std::string advice_on(const Finding& found, const Card& card) {
       if (found.get<std::string>("pattern") == "never-used") {
         return fmt::format(
             "Ask for fewer GPUs, or check that each rank picks its own (`LOCAL_RANK`, `CUDA_VISIBLE_DEVICES`).{}",
-            card.job ? "" : " If the file covers a whole node, choose the job's GPUs with --gpus.");
+            !found.jobs.empty() ? "" : " If the file covers a whole node, choose the job's GPUs with --gpus.");
       }
       return "Move what needs no GPU (downloads, preprocessing, analysis) into a CPU job, and let the job exit when "
              "its "
@@ -35,12 +35,11 @@ std::string advice_on(const Finding& found, const Card& card) {
     case Rule::JobImbalance:
       return "Even out the work: check the size of each rank's shard or pipeline stage, and what only rank 0 does.";
     default:
-      return found.severity == Verdict::Critical
-                 ? fmt::format(
-                       "The hardware failed under this job ({}). Distrust what it wrote afterwards, and restart "
-                       "from an earlier checkpoint.",
-                       info(found.rule).id)
-                 : fmt::format("See `gpuward runbook {}`.", info(found.rule).id);
+      if (found.severity != Verdict::Critical) return fmt::format("See `gpuward runbook {}`.", info(found.rule).id);
+      return is_definite(found)
+                 ? "The hardware failed under this job. Distrust what it wrote afterwards, and restart from an earlier "
+                   "checkpoint."
+                 : "A fault of the node may have slowed this job, so do not judge its speed by this run.";
   }
 }
 
@@ -51,13 +50,15 @@ Strings advice_on_figures(const Card& card) {
   const auto has_finding = [&](Rule rule) { return std::ranges::count(card.findings, rule, &Finding::rule) > 0; };
   if (!s.utilization || has_finding(Rule::JobHang)) return {};
   Strings advice;
-  if (activity.io > 0.1) {
+  // A GPU that is not used shows the traffic of the node's others with no compute of its own.
+  const bool waits = !has_finding(Rule::JobIdleGpu) || s.load_balance.value_or(1) > 0.95;
+  if (waits && activity.io > 0.1) {
     advice.push_back(
         fmt::format("The GPUs waited on file I/O for {} of the time: stage data on local disk, prefetch, and "
                     "write checkpoints in the background.",
                     percent_text(activity.io)));
   }
-  if (activity.communication > 0.1) {
+  if (waits && activity.communication > 0.1) {
     advice.push_back(
         fmt::format("Communication ran with no compute for {} of the time: overlap the two, or communicate "
                     "less often with larger batches.",
@@ -120,7 +121,7 @@ void give_verdict(Card& card) {
   const Summary& s = card.summary;
   Verdict verdict = std::max(worst(card.findings), s.utilization ? Verdict::Ok : Verdict::Unknown);
   // From a file, a low mean may only say that other people's GPUs were idle.
-  const bool is_own = card.job || s.gpus.value_or(1) == 1 || s.load_balance.value_or(1) > 0.8;
+  const bool is_own = card.job || !card.runs.empty() || s.gpus.value_or(1) == 1 || s.load_balance.value_or(1) > 0.8;
   if (s.utilization && *s.utilization < kPoorUtilization && s.duration_s >= kLongEnoughToBlame && is_own)
     verdict = std::max(verdict, Verdict::Warn);
   card.verdict = name(verdict);
@@ -134,7 +135,7 @@ void give_verdict(Card& card) {
   }
   card.advice.clear();
   for (const auto& found : card.findings) {
-    if (std::string text = advice_on(found, card); !has(card.advice, text)) card.advice.push_back(std::move(text));
+    if (std::string text = advice_on(found); !has(card.advice, text)) card.advice.push_back(std::move(text));
   }
   if (is_own) std::ranges::move(advice_on_figures(card), std::back_inserter(card.advice));
   if (card.advice.empty() && verdict == Verdict::Ok && s.utilization >= kGoodUtilization)

@@ -47,12 +47,14 @@ class Client {
   // The job with what Slurm adds to it, or nothing if it no longer runs on the node.
   Result<std::optional<Job>> look_up(Job job, const std::string& node, bool with_name, os::Deadline deadline) const;
 
+  // Standard output, with times in seconds since 1970.
+  Result<std::string> run(Strings argv, os::Deadline deadline) const;
+
   bool is_installed() const { return find("sinfo").has_value(); }
 
  private:
   explicit Client(Settings settings) : settings_(std::move(settings)) {}
   std::optional<std::string> find(const std::string& program) const;
-  Result<std::string> run(Strings argv, os::Deadline deadline) const;
 
   Settings settings_;
 };

@@ -81,9 +81,9 @@ Ran Cluster::hook(int node, const std::string& event, const Strings& environment
   return on(host_of(node), command);
 }
 
-std::string Cluster::submit(Strings options, const std::string& script) {
+std::string Cluster::submit(Strings options, const std::string& script, const std::string& user) {
   options.insert(options.begin(),
-                 {"runuser", "-u", "alice", "--", "sbatch", "--parsable", "--output=/dev/null", "--wrap", script});
+                 {"runuser", "-u", user, "--", "sbatch", "--parsable", "--output=/dev/null", "--wrap", script});
   const Ran ran = on("ctl", options);
   if (ran.code != 0) throw std::runtime_error(ran.err);
   return std::string(trim(ran.out));

@@ -25,8 +25,8 @@ class Cluster : public testing::Test {
   // A hook run by hand on the node, with no more environment than slurmd gives.
   Ran hook(int node, const std::string& event, const Strings& environment = {});
 
-  // Submits as alice, and gives the job's id.
-  std::string submit(Strings options, const std::string& script);
+  // Gives the job's id.
+  std::string submit(Strings options, const std::string& script, const std::string& user = "alice");
   // "RUNNING gpu2"
   std::string job_state(const std::string& job) const;
   // The state once it is the expected one, or at the time limit.

@@ -60,7 +60,7 @@ TEST_F(Cluster, ThePackageInstallsAndGuardsANode) {
   const Strings scrape{"bash", "-c",
                        "exec 3<>/dev/tcp/127.0.0.1/10400; printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"};
   EXPECT_TRUE(eventually(
-      [&] { return series(on("gpu1", scrape).out, "gpuward_gpu_allocation", {"job_id=\"" + job + "\""}) == 1; }));
+      [&] { return series_value(on("gpu1", scrape).out, "gpuward_gpu_allocation", {"job_id=\"" + job + "\""}) == 1; }));
 }
 
 }  // namespace

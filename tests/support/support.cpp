@@ -49,7 +49,7 @@ bool eventually(const std::function<bool()>& condition, double limit) {
   return true;
 }
 
-std::optional<double> series(const std::string& scrape, const std::string& name, const Strings& labels) {
+std::optional<double> series_value(const std::string& scrape, const std::string& name, const Strings& labels) {
   std::optional<double> value;
   for (const auto line : lines(scrape)) {
     if (!line.starts_with(name + "{") && !line.starts_with(name + " ")) continue;

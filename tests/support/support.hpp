@@ -56,7 +56,7 @@ Strings brief(const Findings& findings);
 bool eventually(const std::function<bool()>& condition, double limit = 60);
 
 // The value of the one series of this name that has all these `label="value"` texts.
-std::optional<double> series(const std::string& scrape, const std::string& name, const Strings& labels = {});
+std::optional<double> series_value(const std::string& scrape, const std::string& name, const Strings& labels = {});
 
 inline void PrintTo(Verdict verdict, std::ostream* out) { *out << name(verdict); }
 inline void PrintTo(Action action, std::ostream* out) { *out << name(action); }

@@ -43,19 +43,19 @@ TEST(Agent, ExportsReadingsInBaseUnitsThatPromtoolAccepts) {
   machine.hook("prolog", job_environment(7, "0", {"SLURM_JOB_ACCOUNT=a\"b\nc"}));
   const sim::RunningAgent agent(machine.path());
   const std::string scrape = scrape_with(agent, "gpuward_mig_sm_active_ratio");
-  EXPECT_EQ(series(scrape, "gpuward_gpu_utilization_ratio", {gpu(0), label("job_id", "7")}), 1);
-  EXPECT_EQ(series(scrape, "gpuward_gpu_sm_active_ratio", {gpu(0)}), 0.92);
-  EXPECT_EQ(series(scrape, "gpuward_gpu_nvlink_transmit_bytes_per_second", {gpu(0)}), 30000 * 1048576.0);
-  EXPECT_EQ(series(scrape, "gpuward_gpu_power_watts", {gpu(1)}), 68.57);
-  EXPECT_EQ(series(scrape, "gpuward_gpu_memory_total_bytes", {gpu(1)}), 81559 * 1048576.0);
-  EXPECT_EQ(series(scrape, "gpuward_gpu_slowdown_margin_celsius", {gpu(1)}), -2);
-  EXPECT_FALSE(series(scrape, "gpuward_gpu_utilization_ratio", {gpu(7)})) << "absent under MIG, not zero";
-  EXPECT_EQ(series(scrape, "gpuward_job_info", {label("user", "alice"), label("partition", "train")}), 1);
-  EXPECT_EQ(series(scrape, "gpuward_finding", {label("rule", "gpu.xid"), gpu(1)}), 1);
-  EXPECT_EQ(series(scrape, "gpuward_node_verdict"), 1);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_utilization_ratio", {gpu(0), label("job_id", "7")}), 1);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_sm_active_ratio", {gpu(0)}), 0.92);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_nvlink_transmit_bytes_per_second", {gpu(0)}), 30000 * 1048576.0);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_power_watts", {gpu(1)}), 68.57);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_memory_total_bytes", {gpu(1)}), 81559 * 1048576.0);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_slowdown_margin_celsius", {gpu(1)}), -2);
+  EXPECT_FALSE(series_value(scrape, "gpuward_gpu_utilization_ratio", {gpu(7)})) << "absent under MIG, not zero";
+  EXPECT_EQ(series_value(scrape, "gpuward_job_info", {label("user", "alice"), label("partition", "train")}), 1);
+  EXPECT_EQ(series_value(scrape, "gpuward_finding", {label("rule", "gpu.xid"), gpu(1)}), 1);
+  EXPECT_EQ(series_value(scrape, "gpuward_node_verdict"), 1);
   for (const auto collector : {"gpu", "fabric", "host", "storage", "kernel", "jobs"}) {
-    EXPECT_EQ(series(scrape, "gpuward_collector_success", {label("collector", collector)}), 1) << collector;
-    EXPECT_GT(series(scrape, "gpuward_collector_duration_seconds", {label("collector", collector)}), 0) << collector;
+    EXPECT_EQ(series_value(scrape, "gpuward_collector_success", {label("collector", collector)}), 1) << collector;
+    EXPECT_GT(series_value(scrape, "gpuward_collector_duration_seconds", {label("collector", collector)}), 0) << collector;
   }
   machine.node.write("/scrape", scrape);
   const Ran lint = run({"sh", "-c", "promtool check metrics <\"$0\"", machine.path() + "/scrape"});
@@ -75,7 +75,7 @@ TEST(Agent, LabelsSharedNodesAndSurvivesARestart) {
   machine.hook("prolog", job_environment(13, "7", {"SLURM_JOB_RESTART_COUNT=2"}));
   agent.emplace(machine.path());
   EXPECT_HOLDERS(*agent, "- 12 - - - 12 - 13");
-  EXPECT_EQ(series(agent->scrape(), "gpuward_job_info", {label("job_id", "13"), label("attempt", "2")}), 1);
+  EXPECT_EQ(series_value(agent->scrape(), "gpuward_job_info", {label("job_id", "13"), label("attempt", "2")}), 1);
 }
 
 TEST(Agent, FollowsShuffledMinorNumbers) {
@@ -100,9 +100,9 @@ TEST(Agent, AttributesMigInstances) {
   const sim::RunningAgent agent(machine.path());
   EXPECT_HOLDERS(agent, "21 22 - - - - - -");
   EXPECT_EQ(
-      series(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "4"), label("job_id", "21")}),
+      series_value(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "4"), label("job_id", "21")}),
       700 * 1048576.0);
-  EXPECT_FALSE(series(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "3"), "job_id"}));
+  EXPECT_FALSE(series_value(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "3"), "job_id"}));
 }
 
 TEST(Agent, FindsJobsByCgroupV2AndNeverByEnvironment) {
@@ -145,7 +145,7 @@ TEST(Agent, ADriftedKernelClockDoesNotShiftTheBlame) {
   machine.hook("epilog", job_environment(1, "3"));
   machine.hook("prolog", job_environment(2, "3"));
   must(os::append_line(machine.path() + "/dev/kmsg", "4,1,5,-;NVRM: Xid (PCI:0000:86:00): 31, Ch 00000008", 0644));
-  EXPECT_EQ(series(scrape_with(agent, "gpu.xid"), "gpuward_finding", {label("job_id", "2")}), 1);
+  EXPECT_EQ(series_value(scrape_with(agent, "gpu.xid"), "gpuward_finding", {label("job_id", "2")}), 1);
 }
 
 TEST(Agent, HungCollectorsStopNoOthersAndRecover) {
@@ -165,8 +165,8 @@ TEST(Agent, HungCollectorsStopNoOthersAndRecover) {
   machine.inject("xid gpu=3 code=119");
   scrape_with(agent, "gpuward_rdma_transmit_bytes_total{device=\"mlx5_0\",port=\"1\"} 4000\n");
   const std::string scrape = scrape_with(agent, "gpu.xid");
-  EXPECT_EQ(series(scrape, "gpuward_gpu_power_watts", {gpu(0)}), 68.57);
-  EXPECT_GT(series(scrape, "gpuward_collector_age_seconds", {label("collector", "gpu")}), 1);
+  EXPECT_EQ(series_value(scrape, "gpuward_gpu_power_watts", {gpu(0)}), 68.57);
+  EXPECT_GT(series_value(scrape, "gpuward_collector_age_seconds", {label("collector", "gpu")}), 1);
   machine.inject("unhang");
   scrape_with(agent, "gpuward_collector_success{collector=\"gpu\"} 1");
 }
@@ -184,7 +184,7 @@ TEST(Agent, RestartsACrashedNvmlChild) {
 TEST(Agent, CountsMoreProcessesThanItsFirstBufferHolds) {
   Simulated machine;
   for (int pid = 100; pid < 200; ++pid) machine.node.start_process(0, pid, "", "", 1);
-  EXPECT_EQ(series(scrape_with(sim::RunningAgent(machine.path()), "gpuward_gpu_processes"), "gpuward_gpu_processes",
+  EXPECT_EQ(series_value(scrape_with(sim::RunningAgent(machine.path()), "gpuward_gpu_processes"), "gpuward_gpu_processes",
                    {gpu(0)}),
             100);
 }
@@ -198,7 +198,7 @@ TEST(Agent, TakesA100ProfilingFromTheExporter) {
   }));
   machine.configure(fmt::format("dcgm.exporter_url = 'http://{}/metrics'", exporter.address()));
   const sim::RunningAgent agent(machine.path());
-  EXPECT_EQ(series(scrape_with(agent, "gpuward_gpu_sm_active_ratio"), "gpuward_gpu_sm_active_ratio", {gpu(2)}), 0.75);
+  EXPECT_EQ(series_value(scrape_with(agent, "gpuward_gpu_sm_active_ratio"), "gpuward_gpu_sm_active_ratio", {gpu(2)}), 0.75);
 }
 
 TEST(Agent, TakesA100ProfilingFromDmonAndRestartsItWhenSilent) {
@@ -237,7 +237,7 @@ class RecordedTree : public testing::Test {
     return scrape_with(sim::RunningAgent(machine.path()), "gpuward_rdma_port_active");
   }
   static std::optional<double> counter(const std::string& scrape, const char* device, const char* name) {
-    return series(scrape, "gpuward_rdma_events_total", {label("device", device), label("counter", name)});
+    return series_value(scrape, "gpuward_rdma_events_total", {label("device", device), label("counter", name)});
   }
 
   Simulated machine{{.nics = 0}};
@@ -246,7 +246,7 @@ class RecordedTree : public testing::Test {
 TEST_F(RecordedTree, H100) {
   const std::string scrape = scrape_of("h100-mlx5");
   EXPECT_THAT(machine.check().out, HasSubstr("9 ports: 1 Ethernet at 200 Gb/s, 8 InfiniBand at 400 Gb/s"));
-  EXPECT_EQ(series(scrape, "gpuward_rdma_transmit_bytes_total", {label("device", "mlx5_0")}), 921770677727356);
+  EXPECT_EQ(series_value(scrape, "gpuward_rdma_transmit_bytes_total", {label("device", "mlx5_0")}), 921770677727356);
   const Findings findings = machine.check().findings();
   ASSERT_EQ(findings.size(), 9U);
   for (const auto& each : findings) {
@@ -261,8 +261,8 @@ TEST_F(RecordedTree, H100) {
     for (const auto& [ours, theirs] : {std::pair("transmit_bytes_total", "port_data_transmitted_bytes_total"),
                                        std::pair("receive_bytes_total", "port_data_received_bytes_total"),
                                        std::pair("port_rate_bytes_per_second", "rate_bytes_per_second")}) {
-      EXPECT_EQ(series(scrape, std::string("gpuward_rdma_") + ours, {label("device", device)}).value(),
-                series(oracle, std::string("node_infiniband_") + theirs, {label("device", device)}));
+      EXPECT_EQ(series_value(scrape, std::string("gpuward_rdma_") + ours, {label("device", device)}).value(),
+                series_value(oracle, std::string("node_infiniband_") + theirs, {label("device", device)}));
     }
   }
 }

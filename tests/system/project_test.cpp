@@ -5,14 +5,17 @@ namespace {
 
 TEST(Demo, ShowsEachFaultItsJobAndTheDecisionAndLeavesNothing) {
   const sim::TemporaryDirectory scratch;
-  const Ran ran = gpuward({"demo"}, {"TMPDIR=" + scratch.path()});
+  const std::string card = scratch.path() + "/card.html";
+  const Ran ran = gpuward({"demo", "--html", card}, {"TMPDIR=" + scratch.path()});
   EXPECT_EQ(ran.code, 0) << ran.err;
   for (const auto text : {"SIMULATED", "OK: sim1 has no faults", "GPU 1: Xid 13", "uncorrectable ECC error (job 4812",
                           "would drain sim1, reason \"gpuward: gpu.xid GPU 3 (Xid 48)\"", "closed    gpu.xid  GPU 3",
-                          "if the circuit breaker allowed", "fell off the bus (job 4813"}) {
+                          "if the circuit breaker allowed", "fell off the bus (job 4813",
+                          "simulated has 4 nodes: 3 ok, 1 critical", "Job 4801 \"pretrain\""}) {
     EXPECT_THAT(ran.out, HasSubstr(text));
   }
-  EXPECT_THAT(must(os::list_directory(scratch.path())), IsEmpty());
+  EXPECT_THAT(must(os::list_directory(scratch.path())), ElementsAre("card.html"));
+  EXPECT_THAT(read(card), HasSubstr("\"title\":\"Job 4801\""));
 }
 
 TEST(Simulator, PlaysAScenarioAndNamesItsMistakes) {

@@ -12,13 +12,8 @@ constexpr std::string_view kProfilingColumns[] = {"GRACT", "SMACT", "SMOCC", "TE
 }  // namespace
 
 std::optional<double> dcgm_value(const MetricInfo& metric, std::string_view text) {
-  constexpr double kFirstBlank = 140737488355328.0;
-  constexpr double kFirstInt32Blank = 0x7ffffff0;
   const auto value = to_number<double>(text);
-  if (!value || *value >= kFirstBlank) return std::nullopt;
-  // Byte rates and 64-bit counters really do pass the 32-bit blank.
-  const bool is_wide = metric.kind == MetricKind::Counter || metric.name.ends_with("_per_second");
-  return is_wide || *value < kFirstInt32Blank ? std::optional(*value * metric.dcgm.scale) : std::nullopt;
+  return value ? from_dcgm(metric, *value) : std::nullopt;
 }
 
 std::optional<DmonRow> DmonParser::parse(std::string_view line) {

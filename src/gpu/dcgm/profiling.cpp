@@ -38,11 +38,10 @@ void copy_profiling(const GpuValues& from, GpuValues& to) {
 Profiling parse_exporter_scrape(std::string_view text) {
   std::map<std::pair<std::string_view, std::optional<int>>, GpuValues> entities;
   for (auto line : lines(text)) {
-    if (!take(line, "DCGM_FI_")) continue;
     const auto name = line.substr(0, line.find('{'));
-    const auto metric = std::ranges::find(gpu_metrics(), name, [](const MetricInfo& each) { return each.dcgm.name; });
+    const MetricInfo* metric = find_dcgm_metric(name);
     line.remove_prefix(name.size());
-    auto labels = !name.empty() && metric != gpu_metrics().end() && take(line, "{") ? take_labels(line) : std::nullopt;
+    auto labels = metric && take(line, "{") ? take_labels(line) : std::nullopt;
     if (!labels || !labels->contains("UUID")) continue;
     entities[{(*labels)["UUID"], to_number<int>((*labels)["GPU_I_ID"])}].set(metric->metric,
                                                                              dcgm_value(*metric, take_word(line)));

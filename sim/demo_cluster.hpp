@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+
+#include "sim/node.hpp"
+#include "sim/running_agent.hpp"
+#include "sim/scenario.hpp"
+
+namespace gpuward::sim {
+
+// Starts a job through the node's real prolog, as Slurm would, and loads its GPUs. Gives the prolog's exit code.
+int start_job(Node& node, const DemoJob& job);
+
+// What surrounds the demo's own node, sim1: a real hub that has been played some hours of finished jobs, and three more
+// simulated nodes with real agents and a job across them.
+class DemoCluster {
+ public:
+  static constexpr const char* kFinishedJob = "4801";
+
+  explicit DemoCluster(const std::string& directory);
+
+  // For a node that joins it.
+  std::string node_config(const std::string& name) const;
+  // The output of `gpuward --hub URL ARGUMENTS`.
+  std::string ask(const Strings& arguments) const;
+  const std::string& url() const { return hub_->url(); }
+
+ private:
+  void play_history() const;
+
+  std::string directory_;
+  std::optional<RunningHub> hub_;
+  std::deque<RunningAgent> agents_;
+};
+
+}  // namespace gpuward::sim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+
+#include "link/batch.hpp"
+#include "series/block.hpp"
+#include "sim/workload.hpp"
+
+namespace gpuward::sim {
+
+// Stands in for the agent of an 8-GPU node where real time or real processes would be too many: it makes an agent's
+// batches for any time, from a workload with noise on it.
+class PlayedNode {
+ public:
+  static constexpr int kGpus = 8;
+
+  // The series of `recorded`, a real agent's block, are all sent too, at their last values.
+  PlayedNode(std::string name, uint64_t seed, series::Block recorded = {});
+
+  // It takes the first `job.gpus` GPUs.
+  void start_job(JobRecord job, Workload workload, int first_rank = 0);
+  void end_job(double time);
+
+  // A sample for each second from `from`, and then the node's report.
+  link::Batch batch(double from, int seconds);
+
+  int64_t values = 0;          // So far.
+  int64_t varying_values = 0;  // Those of the series that the workload moves.
+
+ private:
+  struct Signal {
+    size_t column;
+    int gpu;
+    double noise;  // The standard deviation, as a share of the value.
+    std::function<double(const Load&)> of;
+    Metric metric;
+    double total = 0;
+  };
+
+  void lay_out();
+  double gaussian();
+  link::NodeReport report(double time) const;
+  bool holds(int gpu) const { return job_ && !job_->end && gpu < job_->gpus; }
+
+  std::string name_;
+  uint64_t random_;
+  series::Block recorded_;
+  std::optional<JobRecord> job_;
+  Workload workload_ = nullptr;
+  int first_rank_ = 0;
+  series::Block block_;
+  std::vector<Signal> signals_;
+  int64_t sequence_ = 0;
+};
+
+// Plays a job from start to end on these nodes, all of whose GPUs it has, and hands each batch to `send`. With no end,
+// the job is played until `until` and left running.
+void play_job(std::span<PlayedNode> nodes, const JobRecord& job, Workload workload, double until,
+              const std::function<void(const link::Batch&)>& send);
+
+}  // namespace gpuward::sim

@@ -1,0 +1,71 @@
+#include "sim/workload.hpp"
+
+#include <cmath>
+
+namespace gpuward::sim {
+namespace {
+
+// It wanders a little, as the mix of kernels in a second does.
+Load step(double seconds, int rank) {
+  const double phase = std::sin(seconds / 7 + rank) * std::sin(seconds / 130);
+  return {0.97,
+          0.86 - 0.004 * (rank % 8),
+          0.54 + 0.12 * phase,
+          0.36 - 0.1 * phase,
+          0,
+          0.07,
+          61'400,
+          610 + 40 * phase,
+          3e10,
+          9e10,
+          2e6,
+          0.22};
+}
+
+}  // namespace
+
+Load training(double seconds, int rank) {
+  if (seconds < 120) return {.memory_mib = 500 + seconds * 150, .watts = 115, .io = 2e9, .cpu = 0.4};
+  if (std::fmod(seconds, 900) > 855)
+    return {.utilization = 0.02, .memory_mib = 61'400, .watts = 125, .io = 4e9, .cpu = 0.3};
+  return step(seconds, rank);
+}
+
+Load starved_training(double seconds, int rank) {
+  Load load = training(seconds, rank);
+  const double share = 0.5 + 0.2 * std::sin(seconds / 23);
+  for (double* each : {&load.utilization, &load.sm, &load.tensor, &load.dram, &load.fp32, &load.nvlink, &load.rdma})
+    *each *= share;
+  load.watts = 115 + (load.watts - 115) * share;
+  load.cpu = 0.9;
+  return load;
+}
+
+Load stencil(double, int) { return {0.98, 0.9, 0, 0.8, 0.12, 0.01, 44'000, 520, 4e9, 6e9, 0, 0.05}; }
+
+Load dense_solver(double, int) { return {0.98, 0.94, 0, 0.2, 0.85, 0.01, 70'000, 660, 4e9, 0, 0, 0.05}; }
+
+Load leaking(double seconds, int rank) {
+  Load load = step(seconds, rank);
+  load.memory_mib = 30'000 + 800 * std::fmod(seconds, 20) / 20 + (rank == 1 ? seconds * 12'000 / 3600 : 0);
+  return load;
+}
+
+Load warming_up(double seconds, int rank) {
+  Load load = step(seconds, rank);
+  load.memory_mib = 70'000 - 60'000 * std::exp(-seconds / 300);
+  return load;
+}
+
+Load one_gpu_idle(double seconds, int rank) { return rank == 2 ? Load{} : step(seconds, rank); }
+
+Load hanging(double seconds, int rank) {
+  if (seconds < 1200) return step(seconds, rank);
+  return {.utilization = rank == 5 ? 0.0 : 1.0,
+          .sm = rank == 5 ? 0 : 0.12,
+          .memory_mib = 61'400,
+          .watts = rank == 5 ? 112.0 : 140.0,
+          .cpu = 0.08};
+}
+
+}  // namespace gpuward::sim

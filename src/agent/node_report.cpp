@@ -1,0 +1,63 @@
+#include "agent/node_report.hpp"
+
+namespace gpuward::agent {
+namespace {
+
+link::GpuGlance glance_at(const gpu::GpuState& gpu, const node::Observation& observed, const Findings& findings) {
+  Verdict verdict = observed.gpus_are_current ? Verdict::Ok : Verdict::Unknown;
+  for (const auto& found : findings) {
+    if (found.gpu && same_gpu(*found.gpu, gpu.id)) verdict = std::max(verdict, found.severity);
+  }
+  link::GpuGlance glance{gpu.id.index, gpu.id.uuid, gpu.versions.model, std::string(name(verdict))};
+  if (observed.gpus_are_current) glance.utilization = gpu.values[Metric::Utilization];
+  for (const auto& job : node::holders_of(observed.allocations.holdings, gpu.id)) glance.jobs.push_back(job.id);
+  return glance;
+}
+
+JobRecord record_of(const slurm::Job& job, const Config& config, Moment now) {
+  const auto wall = [&](double uptime) { return Instant{now.wall - (now.uptime - uptime)}; };
+  return {.cluster = job.id.cluster,
+          .id = job.id.id,
+          .attempt = job.id.attempt,
+          .array_job_id = job.array_job_id,
+          .array_task_id = job.array_task_id,
+          .name = config.agent.export_job_name ? job.name : "",
+          .user = job.user,
+          .account = job.account,
+          .partition = job.partition,
+          .start = wall(job.started),
+          .end = job.ended ? std::optional(wall(*job.ended)) : std::nullopt,
+          .gpus = static_cast<int>(job.claims().size())};
+}
+
+}  // namespace
+
+link::NodeReport to_report(const View& view, const Config& config) {
+  const auto& [observed, assessment] = view.snapshot;
+  link::NodeReport report{assessment.time.wall, GPUWARD_VERSION, config.agent.batch_s, view.findings()};
+  for (const auto& check : assessment.checks) {
+    if (!check.conclusive) report.unsettled.push_back(check.name);
+  }
+  for (const auto& gpu : observed.gpus->gpus) report.gpus.push_back(glance_at(gpu, observed, report.findings));
+  for (const auto& job : observed.allocations.jobs) {
+    if (!job.claims().empty()) report.jobs.push_back(record_of(job, config, assessment.time));
+  }
+  if (!assessment.drain_reason.empty() && observed.state.drain) {
+    report.drain = link::DrainView{assessment.drain_reason, true};
+    for (const auto& cause : observed.state.drain->causes) report.drain->evidence.push_back(cause.finding);
+  }
+  return report;
+}
+
+std::string gist_of(const link::NodeReport& report) {
+  std::string gist = report.drain ? report.drain->reason : "";
+  for (const auto& found : report.findings) {
+    gist += fmt::format("\n{} {} {} {}", found.id, name(found.severity), found.acknowledged,
+                        std::bit_width(static_cast<uint64_t>(found.recurrences)));
+    for (const auto& job : found.jobs) gist += " " + job.id;
+  }
+  for (const auto& job : report.jobs) gist += fmt::format("\n{} {} {}", job.id, job.attempt, job.end.has_value());
+  return gist;
+}
+
+}  // namespace gpuward::agent

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+
+#include "link/batch.hpp"
+#include "os/files.hpp"
+#include "series/block.hpp"
+#include "store/spool.hpp"
+
+namespace gpuward::agent {
+
+// Takes samples and reports without ever waiting for a disk, and moves them into the spool when told to. Thread-safe.
+class Outbox {
+ public:
+  struct Options {
+    os::Root root;
+    size_t spool_bytes;
+    double batch_s;
+    bool keeps_events;  // There is a hub to send them to.
+  };
+
+  explicit Outbox(Options options);
+
+  // Both say whether there is now something to save.
+  bool add_samples(double time, const SampleSet& samples);
+  bool add_report(link::NodeReport report);
+
+  // Also takes in the new lines of the action log. With `everything`, it does not wait for a batch to fill.
+  void save(bool everything);
+
+  // It changes if the file fails, when one in memory takes over.
+  std::shared_ptr<store::Spool> spool();
+
+  // The latest report, unless an earlier one has yet to reach the spool.
+  std::optional<link::NodeReport> current_report();
+
+ private:
+  void seal();
+  void fall_back(const std::exception& error);
+  std::optional<std::string> read_actions(const std::string& bookmark, std::vector<store::Spool::Entry>& entries) const;
+
+  const Options options_;
+  std::mutex mutex_;
+  std::shared_ptr<store::Spool> spool_;
+  series::BlockBuilder builder_;
+  std::deque<series::Block> sealed_;
+  std::vector<link::NodeReport> changes_;
+  std::optional<link::NodeReport> latest_;
+  std::string gist_;
+  bool is_saving_ = false;
+  double saved_until_ = 0;
+  std::string bookmark_;  // The action log's identity, and how much of it is in the spool.
+};
+
+}  // namespace gpuward::agent

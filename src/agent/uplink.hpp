@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+
+#include "agent/outbox.hpp"
+#include "config/config.hpp"
+#include "link/client.hpp"
+#include "os/periodic.hpp"
+
+namespace gpuward::agent {
+
+// Delivers what the agent sees to the hub and to a Prometheus-compatible store, each from a thread of its own and
+// through the spool. Neither of them, nor the disk, can hold up the caller.
+class Uplink {
+ public:
+  static bool is_wanted(const Config& config) { return !config.hub.url.empty() || !config.store.write_url.empty(); }
+
+  // `config` must outlive it.
+  Uplink(const Config& config, const os::Root& root, std::function<std::string()> node_name);
+
+  void add_samples(double time, const SampleSet& samples);
+  void add_report(link::NodeReport report);
+  // Adds the spool's own metrics.
+  void describe(SampleSet& into);
+  // Before the process exits: spools what is in memory, and gives the hub a moment to take it.
+  void finish();
+
+ private:
+  // Waits longer after each failure in a row, and logs a failure once.
+  class Pace {
+   public:
+    explicit Pace(std::string what) : what_(std::move(what)) {}
+    double after(const std::function<Result<bool>()>& send, double idle_s);
+
+   private:
+    std::string what_;
+    std::string problem_;
+    double delay_ = 0;
+    os::Deadline not_before_ = os::Deadline::in(0);
+  };
+
+  void save(bool everything);
+  // Both say whether more is waiting.
+  Result<bool> send_to_hub();
+  Result<bool> send_to_store();
+
+  const Config& config_;
+  std::function<std::string()> node_name_;
+  Outbox outbox_;
+  link::Client hub_;
+  os::HttpClient store_;
+  Pace hub_pace_{"the hub"};
+  Pace store_pace_{"the series store"};
+  std::mutex saving_;
+  std::atomic<int64_t> spool_bytes_ = 0, dropped_samples_ = 0, dropped_events_ = 0;
+  std::optional<os::Periodic> hub_thread_, store_thread_, saving_thread_;
+};
+
+}  // namespace gpuward::agent

@@ -1,0 +1,62 @@
+#include "hub/hub.hpp"
+
+#include "cli/commands.hpp"
+#include "core/json.hpp"
+#include "hub/access.hpp"
+#include "hub/context.hpp"
+#include "slurm/hostlist.hpp"
+
+namespace gpuward::cli {
+namespace {
+
+Result<std::pair<hub::Role, Strings>> holders_of(const TokenOptions& options) {
+  if (!options.nodes.empty() + !options.operator_name.empty() + !options.user.empty() != 1)
+    return failure("name one of --node, --operator{}", options.revoke ? " and --user" : "");
+  if (!options.user.empty()) return std::pair(hub::Role::User, Strings{options.user});
+  if (options.nodes.empty()) return std::pair(hub::Role::Operator, Strings{options.operator_name});
+  const auto nodes = slurm::expand_hostlist(options.nodes);
+  if (!nodes) return failure(nodes);
+  for (const auto& node : *nodes) {
+    if (!link::is_node_name(node)) return failure("\"{}\" is not a node's name", node);
+  }
+  return std::pair(hub::Role::Node, *nodes);
+}
+
+}  // namespace
+
+Result<int> run_hub(const Globals& globals) {
+  return config_of(globals)
+      .and_then([&](Config config) { return hub::run(std::move(config), os::Root(globals.root)); })
+      .map([] { return 0; });
+}
+
+Result<int> tokens(const Globals& globals, const TokenOptions& options) {
+  const auto config = config_of(globals);
+  if (!config) return failure(config);
+  const auto holders = holders_of(options);
+  if (!holders) return failure(holders);
+  const auto& [role, names] = *holders;
+  const std::string path = hub::database_path(*config, os::Root(globals.root));
+  // A database made here would have a key that no hub knows.
+  if (!os::exists(path))
+    return failure("there is no {}; start the hub once, and run this on its machine as its user or root", path);
+  try {
+    store::Database database(path);
+    const hub::Access access(database, config->hub);
+    Json made = Json::object();
+    std::string text;
+    for (const auto& name : names) {
+      if (options.revoke) access.revoke(role, name);
+      const std::string token = options.revoke ? "revoked" : access.token_for({role, name});
+      made[name] = token;
+      text += (names.size() > 1 || options.revoke ? name + " " : "") + token + "\n";
+    }
+    print(globals.json ? dump({{options.revoke ? "revoked" : "tokens", options.revoke ? Json(names) : made}}, 2) + "\n"
+                       : text);
+    return 0;
+  } catch (const store::Error& error) {
+    return failure("{}", error.what());
+  }
+}
+
+}  // namespace gpuward::cli

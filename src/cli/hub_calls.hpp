@@ -1,0 +1,13 @@
+#pragma once
+
+#include "link/client.hpp"
+
+namespace gpuward::cli {
+
+// A GET, with a hint for someone whose hub does not answer.
+Result<std::string> ask_hub(link::Client& hub, const std::string& path);
+
+// Prints a link that opens a page of the hub as this person. `route` comes after the '#'.
+Result<int> print_link(link::Client& hub, const std::string& route, bool as_json);
+
+}  // namespace gpuward::cli

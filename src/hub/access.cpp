@@ -1,0 +1,119 @@
+#include "hub/access.hpp"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <pwd.h>
+
+#include "link/munge.hpp"
+#include "os/clock.hpp"
+#include "os/daemon.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+constexpr std::string_view kTokenVersion = "gw1";
+
+std::string_view name_of(Role role) { return kRoleNames[static_cast<size_t>(role)]; }
+
+std::string user_name(uid_t uid) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::vector<char> buffer(16384);
+  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  return found ? found->pw_name : "";
+}
+
+// A proxy's own user is not its client's, and a web page elsewhere can have a browser send requests here.
+bool is_direct(const os::HttpRequest& request) {
+  const std::string host = request.header("host");
+  const std::string origin = request.header("origin");
+  const bool is_forwarded = std::ranges::any_of(std::array{"forwarded", "x-forwarded-for", "x-real-ip", "via"},
+                                                [&](const char* name) { return request.headers.contains(name); });
+  const bool has_port = contains(host, ":") && !host.ends_with(']');
+  return !is_forwarded && os::HttpServer::is_loopback(has_port ? host : host + ":0") &&
+         (origin.empty() || after(origin, "://") == host);
+}
+
+}  // namespace
+
+Access::Access(store::Database& database, link::Settings settings)
+    : database_(database), settings_(std::move(settings)) {
+  database.write([&](store::Sqlite& sql) {
+    key_ = store::get_setting(sql, "signing_key").value_or(os::random_hex(32));
+    store::put_setting(sql, "signing_key", key_);
+  });
+  settings_.trust_local = settings_.trust_local && os::HttpServer::is_loopback(settings_.listen);
+}
+
+std::string Access::signature(std::string_view text) const {
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  unsigned size = 0;
+  if (!HMAC(EVP_sha256(), key_.data(), static_cast<int>(key_.size()),
+            reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest, &size))
+    throw std::runtime_error("OpenSSL cannot sign");
+  return to_hex({reinterpret_cast<const char*>(digest), size});
+}
+
+// gw1.ROLE.NAME.UID.ISSUED.EXPIRES.SIGNATURE
+std::string Access::token_for(const Caller& caller, std::optional<double> until) const {
+  const std::string text = fmt::format("{}.{}.{}.{}.{:.0f}.{}", kTokenVersion, name_of(caller.role),
+                                       to_hex(caller.name), caller.uid ? std::to_string(*caller.uid) : "",
+                                       os::now().wall * 1e6, until ? fmt::format("{:.0f}", *until) : "");
+  return text + "." + signature(text);
+}
+
+void Access::revoke(Role role, const std::string& name) const {
+  database_.write([&](store::Sqlite& sql) {
+    sql.run("INSERT OR REPLACE INTO revocations VALUES (?, ?, ?)", name_of(role), name, os::now().wall);
+  });
+}
+
+Result<Caller> Access::by_token(std::string_view token) const {
+  const auto fields = split(token, '.');
+  const std::string expected = signature(token.substr(0, token.rfind('.')));
+  if (fields.size() != 7 || fields[6].size() != expected.size() ||
+      CRYPTO_memcmp(fields[6].data(), expected.data(), expected.size()) != 0)
+    return failure("the token is not one of this hub's");
+  const auto until = to_number<double>(fields[5]);
+  if (until && *until < os::now().wall) return failure("the link expired at {}", iso_time(*until));
+  Caller caller{from_name<Role>(kRoleNames, fields[1]).value(), "", to_number<int64_t>(fields[3]), until.has_value()};
+  for (size_t i = 0; i < fields[2].size(); i += 2)
+    caller.name += static_cast<char>(to_number<uint8_t>(fields[2].substr(i, 2), 16).value());
+  const auto revoked = database_.read([&](store::Sqlite& sql) {
+    return sql.number("SELECT until FROM revocations WHERE role = ? AND name = ?", fields[1], caller.name);
+  });
+  if (revoked && to_number<double>(fields[4]) <= *revoked * 1e6)
+    return failure("the token was revoked at {}", iso_time(*revoked));
+  return caller;
+}
+
+Caller Access::by_uid(uid_t uid) const {
+  const std::string name = user_name(uid);
+  return {!name.empty() && has(settings_.operators, name) ? Role::Operator : Role::User, name, uid};
+}
+
+std::optional<Caller> Access::by_socket(const os::HttpRequest& request) const {
+  const auto uid = settings_.trust_local && is_direct(request) ? request.local_peer() : std::nullopt;
+  if (!uid) return std::nullopt;
+  Caller caller = by_uid(*uid);
+  caller.is_our_own = *uid == 0 || *uid == geteuid();
+  if (caller.is_our_own) caller.role = Role::Operator;
+  return caller;
+}
+
+Result<Caller> Access::identify(const os::HttpRequest& request) const {
+  const std::string header = request.header("authorization");
+  std::string_view credential = header;
+  const std::string scheme = lower(take_word(credential));
+  if (scheme == "bearer") return by_token(trim(credential));
+  const auto munged = scheme == "munge" ? link::munge_user(std::string(trim(credential)), settings_.munge_socket)
+                                        : failure(
+                                              "the hub needs to know who you are: use a machine where MUNGE runs, or a "
+                                              "token from `gpuward hub token`");
+  // A tunnel's socket belongs to whoever set it up, so a credential for someone else wins.
+  const auto local = by_socket(request);
+  if (local && (!munged || local->uid == *munged)) return *local;
+  return munged.map([&](uid_t uid) { return by_uid(uid); });
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,97 @@
+#include "hub/api.hpp"
+
+#include "core/json.hpp"
+#include "hub/routes.hpp"
+#include "os/http_client.hpp"
+#include "os/log.hpp"
+#include "pages/pages.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+constexpr std::string_view kPrefix = "/api/v1/";
+
+os::HttpResponse respond(int status, std::string_view content_type, std::string body) {
+  return {status,
+          std::string(content_type),
+          std::move(body),
+          {{"Content-Security-Policy",
+            "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; connect-src 'self'; img-src "
+            "'self' data:; "
+            "base-uri 'none'; frame-ancestors 'none'"},
+           {"X-Content-Type-Options", "nosniff"},
+           {"Referrer-Policy", "no-referrer"},
+           {"Cache-Control", "no-store"}}};
+}
+
+os::HttpResponse respond(const Refusal& refusal) {
+  auto response = respond(refusal.status, "application/json", dump({{"error", refusal.why}}) + "\n");
+  if (refusal.status == 401) response.headers["WWW-Authenticate"] = "Bearer";
+  return response;
+}
+
+// What stands for {} if the path is the route's.
+std::optional<std::string> match(std::string_view pattern, std::string_view path) {
+  const auto wanted = split(pattern, '/');
+  const auto given = split(path, '/');
+  if (wanted.size() != given.size()) return std::nullopt;
+  std::string subject;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i] != "{}" && wanted[i] != given[i]) return std::nullopt;
+    if (wanted[i] == "{}") subject = os::url_decoded(given[i]);
+  }
+  return subject;
+}
+
+Caller admit(const Services& services, const os::HttpRequest& request, Audience audience) {
+  const auto caller = services.access.identify(request);
+  if (!caller) throw Refusal{401, caller.error()};
+  const bool is_node = caller->role == Role::Node;
+  if (audience == Audience::Agents && !is_node && !caller->is_our_own) throw Refusal{403, "that takes a node's token"};
+  if (audience != Audience::Agents && is_node) throw Refusal{403, "a node's token can read nothing"};
+  if (audience == Audience::Operators && caller->role != Role::Operator)
+    throw Refusal{403, "that is for operators, who are listed in hub.operators or hold an operator's token"};
+  return *caller;
+}
+
+std::string dispatch(Services& services, const os::HttpRequest& request) {
+  std::string_view path = request.path;
+  const bool is_api = take(path, kPrefix);
+  for (const auto& route : all_routes()) {
+    const auto subject = is_api ? match(route.path, path) : std::nullopt;
+    if (!subject) continue;
+    if (request.method != route.method) throw Refusal{405, fmt::format("use {}", route.method)};
+    return route.answer({services, request, admit(services, request, route.audience), *subject});
+  }
+  throw Refusal{404, fmt::format("there is no such route; {}openapi.json lists them", kPrefix)};
+}
+
+}  // namespace
+
+os::HttpResponse answer(Services& services, const os::HttpRequest& request) {
+  if (const auto asset = request.method == "GET" ? pages::find_asset(request.path) : std::nullopt)
+    return respond(200, asset->content_type, std::string(asset->body));
+  try {
+    return respond(200, "application/json", dispatch(services, request) + "\n");
+  } catch (const Refusal& refusal) {
+    return respond(refusal);
+  } catch (const store::Error& error) {
+    return respond({503, fmt::format("the hub cannot use its database: {}", error.what())});
+  } catch (const std::exception& error) {
+    os::log("internal error in {}: {}", request.path, error.what());
+    return respond({500, "internal error; the hub's log has more"});
+  }
+}
+
+std::optional<os::HttpResponse> refuse_large_body(Services& services, const os::HttpRequest& request) {
+  // This runs on the server's own thread, which must not wait for munged.
+  if (contains(lower(request.header("authorization")), "munge")) return respond({413, "the body is too large"});
+  try {
+    admit(services, request, Audience::Agents);
+    return std::nullopt;
+  } catch (const Refusal& refusal) {
+    return respond(refusal);
+  }
+}
+
+}  // namespace gpuward::hub

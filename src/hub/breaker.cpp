@@ -1,0 +1,39 @@
+#include "hub/breaker.hpp"
+
+#include "os/log.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+// Longer than a node's turn, so a node that has not drained by then will not.
+constexpr double kGrantSeconds = kMinute;
+
+}  // namespace
+
+Result<remediation::BreakerCount> Breaker::ask(const std::string& node) {
+  if (!context_.slurm) return failure("the hub has no Slurm to count drained nodes in");
+  const std::lock_guard lock(mutex_);
+  // A whole cluster can ask in the same second, and must not become that many calls to Slurm.
+  const bool is_fresh = fresh_until_.passed();
+  if (is_fresh) {
+    nodes_ = context_.slurm->all_nodes(os::Deadline::in(2));
+    fresh_until_ = os::Deadline::in(nodes_ ? 1 : 10);
+  }
+  if (!nodes_) return failure(nodes_);
+
+  remediation::BreakerCount count = remediation::count_breaker(*nodes_, "", context_.config.remediation);
+  const double now = os::now().wall;
+  context_.database.write([&](store::Sqlite& sql) {
+    sql.run("DELETE FROM drain_grants WHERE abs(granted - ?) > ? OR node = ?", now, kGrantSeconds, node);
+    for (const auto& each : *nodes_) {
+      if (is_fresh && each.is_drained()) sql.run("DELETE FROM drain_grants WHERE node = ?", each.name);
+    }
+    count.ahead += static_cast<size_t>(*sql.number("SELECT count(*) FROM drain_grants"));
+    if (count.admits()) sql.run("INSERT INTO drain_grants VALUES (?, ?)", node, now);
+  });
+  os::log("{} a judged drain of {}: {} of {} places were taken", count.admits() ? "granted" : "refused", node,
+          count.ahead, count.limit);
+  return count;
+}
+
+}  // namespace gpuward::hub

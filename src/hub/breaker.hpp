@@ -1,0 +1,23 @@
+#pragma once
+
+#include "hub/context.hpp"
+#include "remediation/policy.hpp"
+
+namespace gpuward::hub {
+
+// Decides on judged drains one at a time, so that nodes asking at once need not drain first and recount. Thread-safe.
+class Breaker {
+ public:
+  explicit Breaker(Context& context) : context_(context) {}
+
+  // If the count admits the node, its place is held until Slurm shows the drain, or for a minute.
+  Result<remediation::BreakerCount> ask(const std::string& node);
+
+ private:
+  Context& context_;
+  std::mutex mutex_;
+  Result<std::vector<slurm::NodeStatus>> nodes_;
+  os::Deadline fresh_until_ = os::Deadline::in(0);
+};
+
+}  // namespace gpuward::hub

@@ -1,0 +1,44 @@
+#include "hub/context.hpp"
+
+#include "os/paths.hpp"
+#include "store/embedded_series.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+std::optional<slurm::Client> open_slurm(const os::Root& root, slurm::Settings settings) {
+  settings.timeout_s =
+      std::max(settings.timeout_s, kMinute);  // A hook's patience is too short for a whole cluster's list.
+  const auto client = slurm::Client::open(root, settings);
+  return client && (client->is_installed() || !settings.bin_dir.empty()) ? client : std::nullopt;
+}
+
+}  // namespace
+
+std::string database_path(const Config& config, const os::Root& root) {
+  return config.hub.database.empty() ? root / os::paths::kHubDatabase : config.hub.database;
+}
+
+Context::Context(Config settings, const os::Root& root)
+    : config(std::move(settings)),
+      database(database_path(config, root)),
+      fleet(database, config.hub.silent_s),
+      slurm(open_slurm(root, config.slurm)) {
+  if (!config.hub.cluster.empty()) fleet.set_cluster(config.hub.cluster);
+  sources.push_back(std::make_unique<store::EmbeddedSeries>(database));
+  for (const auto writer : {store::RemoteSeries::Writer::Agent, store::RemoteSeries::Writer::DcgmExporter}) {
+    if (has_remote_store())
+      sources.push_back(std::make_unique<store::RemoteSeries>(config.store, config.hub.cluster, writer));
+  }
+}
+
+Result<> Context::read_series(const store::SeriesQuery& query, const store::SeriesSource::Visit& visit) const {
+  bool found = false;
+  for (const auto& source : sources) {
+    auto read = source->read(query, [&](const series::Block& block) { found = true, visit(block); });
+    if (!read || found) return read;
+  }
+  return {};
+}
+
+}  // namespace gpuward::hub

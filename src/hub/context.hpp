@@ -1,0 +1,28 @@
+#pragma once
+
+#include "config/config.hpp"
+#include "hub/fleet.hpp"
+#include "store/series_source.hpp"
+
+namespace gpuward::hub {
+
+// What all the parts of the hub share.
+struct Context {
+  Context(Config settings, const os::Root& root);
+
+  bool has_remote_store() const { return !config.store.query_url.empty(); }
+  // Samples that have reached their store by now can be read back up to this time.
+  double settled_until(double now) const { return has_remote_store() ? now - config.store.settle_s : now; }
+  // From the first source that has anything, so that a site can move from one to another without losing a card.
+  Result<> read_series(const store::SeriesQuery& query, const store::SeriesSource::Visit& visit) const;
+
+  const Config config;
+  store::Database database;
+  Fleet fleet;
+  const std::optional<slurm::Client> slurm;  // Without one, jobs are as the agents tell them.
+  std::vector<std::unique_ptr<store::SeriesSource>> sources;
+};
+
+std::string database_path(const Config& config, const os::Root& root);
+
+}  // namespace gpuward::hub

@@ -1,0 +1,159 @@
+#include "hub/fleet.hpp"
+
+#include "os/log.hpp"
+#include "remediation/policy.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+std::optional<link::DrainView> drain_of(const Heard* heard, const slurm::NodeStatus* in_slurm) {
+  auto own = heard ? heard->report.drain : std::nullopt;
+  if (!in_slurm) return own;
+  if (!in_slurm->is_out_of_service()) return std::nullopt;
+  link::DrainView drain{valid_utf8(in_slurm->reason), remediation::is_our_reason(in_slurm->reason)};
+  if (in_slurm->since > 0) drain.since = Instant{in_slurm->since};
+  if (own && drain.ours) drain.evidence = own->evidence;
+  if (!drain.evidence.empty() || !heard) return drain;
+  for (const auto& found : heard->report.findings) {
+    if (found.severity == Verdict::Critical) drain.evidence.push_back(found);
+  }
+  return drain;
+}
+
+}  // namespace
+
+link::NodeView view_of(const std::string& name, const Heard* heard, const slurm::NodeStatus* in_slurm, double now,
+                       double silent_s) {
+  link::NodeView view{.name = name, .verdict = "unknown", .agent = "none", .drain = drain_of(heard, in_slurm)};
+  if (in_slurm) view.slurm_state = join(in_slurm->states, "+");
+  if (!heard) return view;
+  const link::NodeReport& report = heard->report;
+  const bool is_silent = now - heard->at > std::max(silent_s, 3 * report.interval_s);
+  view.agent = is_silent ? "silent" : "reporting";
+  view.last_seen = Instant{heard->at};
+  view.version = report.release;
+  view.dropped_samples = report.dropped_samples;
+  view.dropped_events = report.dropped_events;
+  view.findings = report.findings;
+  view.gpus = report.gpus;
+  if (!is_silent && report.time > 0) view.verdict = gpuward::name(worst(report.findings));
+  for (auto& gpu : view.gpus) {
+    if (is_silent) gpu = {gpu.index, gpu.uuid, gpu.model, "unknown"};
+  }
+  return view;
+}
+
+bool Fleet::Natural::operator()(std::string_view a, std::string_view b) const {
+  const auto next = [](std::string_view& text) {
+    const auto digits = static_cast<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
+    const auto piece = text.substr(0, std::max<size_t>(digits, 1));
+    text.remove_prefix(piece.size());
+    return std::tuple(digits > 0 ? '0' : piece[0], digits, piece);
+  };
+  while (!a.empty() && !b.empty()) {
+    if (const auto order = next(a) <=> next(b); order != 0) return order < 0;
+  }
+  return !b.empty();
+}
+
+Fleet::Fleet(store::Database& database, double silent_s) : silent_s_(silent_s) {
+  cluster_ = database.read([&](store::Sqlite& sql) {
+    for (auto rows = sql.query("SELECT name, last_seen, report FROM nodes"); rows.next();) {
+      nodes_[rows.text(0)].heard = std::make_shared<Heard>(
+          Heard{*rows.number(1), link::decode_report(rows.text(2)).value_or(link::NodeReport{})});
+    }
+    return store::get_setting(sql, "cluster").value_or("");
+  });
+}
+
+void Fleet::hear(const std::string& node, Heard heard) {
+  auto shared = std::make_shared<const Heard>(std::move(heard));
+  const std::lock_guard lock(mutex_);
+  nodes_[node].heard = std::move(shared);
+}
+
+void Fleet::set_slurm_nodes(std::vector<slurm::NodeStatus> nodes) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, entry] : nodes_) entry.in_slurm.reset();
+  for (auto& node : nodes) {
+    Entry& entry = nodes_[node.name];
+    entry.in_slurm = std::make_shared<const slurm::NodeStatus>(std::move(node));
+  }
+  std::erase_if(nodes_, [](const auto& node) { return !node.second.heard && !node.second.in_slurm; });
+}
+
+void Fleet::set_problem(const std::string& topic, const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  const std::string before = std::exchange(problems_[topic], text);
+  if (before != text) os::log("{}: {}", topic, text.empty() ? "working again" : text);
+}
+
+void Fleet::set_cluster(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  cluster_ = name;
+}
+
+std::string Fleet::cluster() const {
+  const std::lock_guard lock(mutex_);
+  return cluster_;
+}
+
+std::shared_ptr<const Heard> Fleet::heard_from(const std::string& node) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = nodes_.find(node);
+  return found == nodes_.end() ? nullptr : found->second.heard;
+}
+
+link::NodeView Fleet::view(const std::string& name, const Entry& entry) const {
+  return view_of(name, entry.heard.get(), entry.in_slurm.get(), os::now().wall, silent_s_);
+}
+
+std::optional<link::NodeView> Fleet::node(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = nodes_.find(name);
+  return found == nodes_.end() ? std::nullopt : std::optional(view(name, found->second));
+}
+
+link::Page<link::NodeView> Fleet::nodes(const store::Paging& paging) const {
+  const std::lock_guard lock(mutex_);
+  link::Page<link::NodeView> page;
+  auto next = nodes_.upper_bound(paging.after);
+  for (; next != nodes_.end() && std::ssize(page.items) < paging.limit; ++next)
+    page.items.push_back(view(next->first, next->second));
+  if (next != nodes_.end()) page.next = page.items.back().name;
+  return page;
+}
+
+link::Status Fleet::status() const {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::pair<std::string, Entry>> nodes(nodes_.begin(), nodes_.end());
+  link::Status status{.time = {os::now().wall}, .cluster = cluster_, .nodes = static_cast<int>(nodes.size())};
+  for (const auto& [topic, text] : problems_) {
+    if (!text.empty()) status.problems.push_back(topic + ": " + text);
+  }
+  lock.unlock();
+
+  double busy = 0;
+  int measured = 0;
+  for (const auto& [name, entry] : nodes) {
+    const link::NodeView node = view(name, entry);
+    ++(node.verdict == "ok"         ? status.ok
+       : node.verdict == "warn"     ? status.warn
+       : node.verdict == "critical" ? status.critical
+                                    : status.unknown);
+    status.drained += node.drain.has_value();
+    status.silent += node.agent == "silent";
+    status.without_agent += node.agent == "none";
+    for (const auto& gpu : node.gpus) {
+      ++status.gpus;
+      if (gpu.jobs.empty()) continue;
+      ++status.allocated_gpus;
+      busy += gpu.utilization.value_or(0);
+      measured += gpu.utilization.has_value();
+    }
+  }
+  if (measured > 0) status.utilization = busy / measured;
+  return status;
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "link/batch.hpp"
+#include "slurm/client.hpp"
+#include "store/database.hpp"
+#include "store/findings.hpp"
+
+namespace gpuward::hub {
+
+// What the hub last heard from a node's agent.
+struct Heard {
+  double at = 0;
+  link::NodeReport report;
+};
+
+// A node as its agent and Slurm together tell it. Either may know nothing of it.
+link::NodeView view_of(const std::string& name, const Heard* heard, const slurm::NodeStatus* in_slurm, double now,
+                       double silent_s);
+
+// The latest state of every node, in memory. Thread-safe.
+class Fleet {
+ public:
+  Fleet(store::Database& database, double silent_s);
+
+  void hear(const std::string& node, Heard heard);
+  void set_slurm_nodes(std::vector<slurm::NodeStatus> nodes);
+  // An empty `text` clears the topic's problem. A new one is logged.
+  void set_problem(const std::string& topic, const std::string& text);
+  void set_cluster(const std::string& name);
+
+  std::string cluster() const;
+  std::shared_ptr<const Heard> heard_from(const std::string& node) const;
+  std::optional<link::NodeView> node(const std::string& name) const;
+  // In natural order: gpu2 before gpu10.
+  link::Page<link::NodeView> nodes(const store::Paging& paging) const;
+  link::Status status() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Heard> heard;
+    std::shared_ptr<const slurm::NodeStatus> in_slurm;
+  };
+  struct Natural {
+    bool operator()(std::string_view a, std::string_view b) const;
+  };
+
+  link::NodeView view(const std::string& name, const Entry& entry) const;
+
+  const double silent_s_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry, Natural> nodes_;
+  std::map<std::string, std::string> problems_;
+  std::string cluster_;
+};
+
+}  // namespace gpuward::hub

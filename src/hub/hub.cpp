@@ -1,0 +1,101 @@
+#include "hub/hub.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "hub/api.hpp"
+#include "hub/retention.hpp"
+#include "hub/watcher.hpp"
+#include "os/channel.hpp"
+#include "os/daemon.hpp"
+#include "os/log.hpp"
+#include "os/periodic.hpp"
+#include "store/embedded_series.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+constexpr size_t kWorkers = 8;
+
+// Each agent keeps a connection open.
+size_t most_connections() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 65536);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return std::max<size_t>(limit.rlim_cur, 256) - 128;
+}
+
+// A failure shows in `gpuward status` until the chore next succeeds.
+template <class Work>
+std::function<double()> chore(Context& context, const char* topic, double period, Work work) {
+  return [&context, topic, period, work] {
+    Result<> result;
+    try {
+      if constexpr (std::is_void_v<decltype(work())>) {
+        work();
+      } else {
+        result = work();
+      }
+    } catch (const std::exception& error) {
+      result = failure("{}", error.what());
+    }
+    context.fleet.set_problem(topic, result ? "" : result.error());
+    return period;
+  };
+}
+
+Result<> serve(Context& context, int stop_signals) {
+  const link::Settings& settings = context.config.hub;
+  Services services{context, {context.database, settings}, Breaker(context), Cards(context), Poller(context)};
+  const auto server =
+      os::HttpServer::start(settings.listen, [&](const os::HttpRequest& request) { return answer(services, request); },
+                            {kWorkers, most_connections(),
+                             [&](const os::HttpRequest& request) { return refuse_large_body(services, request); },
+                             link::kMostBatchBytes, settings.tls_certificate, settings.tls_key});
+  if (!server) return failure("{}; see hub.listen and hub.tls_certificate", server.error());
+  if (settings.tls_certificate.empty() && !os::HttpServer::is_loopback(settings.listen))
+    os::log("tokens and job names cross the network unencrypted; set hub.tls_certificate and hub.tls_key");
+
+  // Each has a thread, so that a slow Slurm or a large card holds up nothing else.
+  Watcher watcher(context);
+  const double often = std::min(settings.poll_s, 5.0);
+  const os::Periodic polling(chore(context, "following Slurm", settings.poll_s, [&] { services.poller.poll(); }));
+  const os::Periodic finishing(chore(context, "final cards", often, [&] { return services.cards.finish_jobs(); }));
+  const os::Periodic watching(chore(context, "watching jobs", 2 * settings.poll_s, [&] { return watcher.look(); }));
+  const os::Periodic compacting(
+      chore(context, "compacting", often, [&] { store::compact(context.database, os::now().wall); }));
+  const os::Periodic expiring(
+      chore(context, "retention", 20 * settings.poll_s, [&] { apply_retention(context, os::now().wall); }));
+
+  os::log("gpuward {} hub {}; the page is at {}://{}/", GPUWARD_VERSION,
+          context.slurm ? "is following Slurm" : "has no Slurm, and takes jobs from agents",
+          settings.tls_certificate.empty() ? "http" : "https", server->address());
+  while (!os::wait_readable(stop_signals, os::Deadline::in(kHour))) {
+  }
+  // What was acknowledged is on disk, and every chore starts again where it was, so none is waited for.
+  context.database.close();
+  os::log("stopped");
+  _exit(0);
+}
+
+}  // namespace
+
+Result<> run(Config config, const os::Root& root) {
+  if (config.hub.tls_certificate.empty() != config.hub.tls_key.empty())
+    return failure("set both hub.tls_certificate and hub.tls_key, or neither");
+  const auto lock = os::lock_file(database_path(config, root) + ".lock", os::Deadline::in(0.5));
+  if (!lock)
+    return failure("{}; {}", lock.error(),
+                   contains(lock.error(), "holds") ? "a hub is already running" : "see hub.database");
+  const os::Fd stop_signals = os::catch_stop_signals();
+  mallopt(M_ARENA_MAX, 4);
+  try {
+    Context context(std::move(config), root);
+    return serve(context, stop_signals.get());
+  } catch (const store::Error& error) {
+    return failure("{}", error.what());
+  }
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,74 @@
+#include "hub/ingest.hpp"
+
+#include "os/log.hpp"
+#include "store/embedded_series.hpp"
+#include "store/jobs.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+using Kind = link::Record::Kind;
+
+// Notes the record's number in the same transaction that stores it.
+bool is_new(store::Sqlite& sql, const std::string& node, const link::Record& record, double now) {
+  return record.sequence == 0 || sql.run(
+                                     "INSERT INTO streams VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET sequence = "
+                                     "?3, last_seen = ?4 WHERE sequence < ?3",
+                                     node, record.stream, record.sequence, now) > 0;
+}
+
+// A credential speaks for its own node, whatever the report says.
+Result<link::NodeReport> read_report(const std::string& node, const std::string& text) {
+  auto report = link::decode_report(text);
+  if (!report) return report;
+  std::erase_if(report->findings, [](const Finding& found) { return info(found.rule).lifetime == Lifetime::Job; });
+  for (auto& found : report->findings) found.node = node;
+  if (!report->drain) return report;
+  for (auto& found : report->drain->evidence) found.node = node;
+  return report;
+}
+
+}  // namespace
+
+void ingest(Context& context, const link::Batch& batch) {
+  const std::string& node = batch.node;
+  const double now = os::now().wall;
+  // Outside the transaction, which all nodes wait for.
+  std::map<size_t, Result<link::NodeReport>> reports;
+  for (size_t i = 0; i < batch.records.size(); ++i) {
+    if (batch.records[i].kind == Kind::Report) reports[i] = read_report(node, batch.records[i].payload);
+  }
+
+  const link::NodeReport* latest = nullptr;
+  context.database.write([&](store::Sqlite& sql) {
+    for (size_t i = 0; i < batch.records.size(); ++i) {
+      const link::Record& record = batch.records[i];
+      if (!is_new(sql, node, record, now)) continue;
+      Result<> stored = failure("its kind is that of a newer gpuward");
+      if (record.kind == Kind::Samples) stored = store::add_piece(sql, node, record.payload, now);
+      if (record.kind == Kind::Action) stored = store::add_action(sql, node, record.payload);
+      if (record.kind == Kind::Report) {
+        stored = reports[i].map([&](const link::NodeReport& report) {
+          store::sync_findings(sql, node, report.findings, report.time, report.unsettled);
+          if (!context.slurm) store::put_node_jobs(sql, node, report.jobs, report.time);
+          latest = &report;
+        });
+      }
+      if (stored) continue;
+      os::log("{} sent a record that cannot be read: {}", node, stored.error());
+      if (record.sequence > 0) {
+        sql.run("INSERT INTO unreadable VALUES (?, ?, ?, ?, ?)", node, now, static_cast<int>(record.kind),
+                stored.error(), store::Blob{record.payload});
+      }
+    }
+    sql.run(
+        "INSERT INTO nodes VALUES (?1, ?2, coalesce(?3, '')) ON CONFLICT DO UPDATE SET last_seen = ?2, report = "
+        "coalesce(?3, report)",
+        node, now, latest ? std::optional(link::encode_report(*latest)) : std::nullopt);
+  });
+
+  const auto before = context.fleet.heard_from(node);
+  context.fleet.hear(node, {now, latest ? *latest : before ? before->report : link::NodeReport{}});
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hub/context.hpp"
+
+namespace gpuward::hub {
+
+// All of the batch is on disk when it returns. A record that has been stored before is passed over, and one that cannot
+// be read is set aside, so that it never holds up those behind it.
+void ingest(Context& context, const link::Batch& batch);
+
+}  // namespace gpuward::hub

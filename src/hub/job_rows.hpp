@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "hub/node_traffic.hpp"
+
+namespace gpuward::hub {
+
+// Which of a node's GPUs were a job's.
+struct Claim {
+  std::string job_id;
+  // For series that name no job at all, as dcgm-exporter's may:
+  Strings indices{};         // Slurm's numbers, if they were noted while the job ran...
+  size_t gpus_per_node = 0;  // ...or else all, if the job had as many as there are.
+};
+
+// Picks one job's rows out of one node's blocks, which come in order of time.
+class JobRows {
+ public:
+  struct Sink {
+    std::function<size_t(report::GpuIdentity)> open;
+    std::function<void(size_t, const report::Row&)> add;
+  };
+
+  static const std::vector<Metric>& metrics();
+
+  JobRows(std::string node, Claim claim) : node_(std::move(node)), claim_(std::move(claim)) {}
+
+  void add(const series::Block& block, const report::Settings& settings, const Sink& sink, Packets& packets);
+
+  bool found_gpus() const { return !opened_.empty(); }
+  bool shared_a_gpu = false;
+  bool shared_the_node = false;
+  bool saw_unclaimed_gpus = false;  // With no job named, and nothing else to tell whose they were.
+
+ private:
+  struct Source;
+  struct Opened {
+    size_t number;
+    double last_time = 0;
+  };
+  using Key = std::pair<std::string, std::string>;  // The UUID and the MIG instance.
+
+  std::vector<bool> own_parts(const series::Block& block);
+  std::map<Key, Source> sources_in(const series::Block& block);
+
+  std::string node_;
+  Claim claim_;
+  NodeTraffic traffic_;
+  Rates rates_;
+  std::map<Key, Opened> opened_;
+};
+
+}  // namespace gpuward::hub

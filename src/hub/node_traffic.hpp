@@ -1,0 +1,39 @@
+#pragma once
+
+#include "report/card.hpp"
+#include "report/rows.hpp"
+#include "report/settings.hpp"
+#include "series/block.hpp"
+
+namespace gpuward::hub {
+
+// Turns counters into rates, across the blocks of one node.
+class Rates {
+ public:
+  // For each of the block's times: the rise per second since the value before, if there was one and it was no larger.
+  // `risen` is added to.
+  std::vector<double> of(const series::Block& block, const series::Column& column, double* risen = nullptr);
+
+ private:
+  std::map<std::pair<std::string, series::LabelSet>, std::pair<int64_t, double>> last_;
+};
+
+// Slingshot packets, summed over a job's nodes.
+struct Packets {
+  std::map<std::string, double> by_use;
+  std::map<int, report::PacketCount> by_size;
+};
+
+// What a node's network, file systems and CPUs did.
+class NodeTraffic {
+ public:
+  static const std::vector<Metric>& metrics();
+
+  // A row for each of the block's times, with only the node's channels set.
+  std::vector<report::Row> rows(const series::Block& block, const report::Settings& settings, Packets& packets);
+
+ private:
+  Rates rates_;
+};
+
+}  // namespace gpuward::hub

@@ -1,0 +1,141 @@
+#include "hub/poller.hpp"
+
+#include <set>
+
+#include "store/jobs.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+// Accounting hears of an end some time after it.
+constexpr double kAccountingLag = 10 * kMinute;
+constexpr size_t kMostLookups = 20;
+
+os::Deadline patience() { return os::Deadline::in(2 * kMinute); }
+std::string error_of(const Result<>& result) { return result ? "" : result.error(); }
+
+}  // namespace
+
+void Poller::poll() {
+  const std::lock_guard lock(mutex_);
+  pass();
+}
+
+void Poller::poll_if_stale() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && fresh_until_.passed()) pass();
+}
+
+void Poller::pass() {
+  if (!context_.slurm) return;
+  // A controller that is down makes each of its commands wait, so the first failure ends that part.
+  const Result<> controller = follow_nodes().and_then([&] { return follow_queue(); });
+  context_.fleet.set_problem("Slurm", error_of(controller));
+  const Result<> accounting = follow_accounting();
+  const bool has_none = contains(error_of(accounting), "accounting storage is disabled");
+  context_.fleet.set_problem("Slurm accounting", has_none ? "" : error_of(accounting));
+  if (controller && context_.has_remote_store()) note_gpu_indices();
+  fresh_until_ = os::Deadline::in(controller ? 5 : kMinute);
+}
+
+Result<> Poller::follow_nodes() {
+  if (context_.fleet.cluster().empty()) {
+    const auto name = slurm::cluster_name(*context_.slurm, patience());
+    if (!name) return failure(name);
+    context_.database.write([&](store::Sqlite& sql) { store::put_setting(sql, "cluster", *name); });
+    context_.fleet.set_cluster(*name);
+  }
+  return context_.slurm->all_nodes(patience()).map([&](auto nodes) {
+    context_.fleet.set_slurm_nodes(std::move(nodes));
+  });
+}
+
+Result<std::vector<JobRecord>> Poller::take_in(std::optional<slurm::Window> window) {
+  auto jobs = slurm::list_jobs(*context_.slurm, window, patience());
+  if (!jobs) return jobs;
+  // Only new jobs are named: sacct changes some characters of a name that squeue gave whole.
+  const auto named = context_.database.read([&](store::Sqlite& sql) {
+    return std::ranges::partition(*jobs, [&](const JobRecord& job) { return store::needs_name(sql, job); }).begin();
+  });
+  const Result<> texts = named == jobs->begin()
+                             ? Result<>()
+                             : slurm::add_texts(*context_.slurm, window, {jobs->begin(), named}, patience());
+  context_.fleet.set_problem(window ? "job names in sacct" : "job names in squeue", error_of(texts));
+
+  counts_gpus_ = counts_gpus_ || std::ranges::any_of(*jobs, [](const JobRecord& job) { return job.gpus.has_value(); });
+  std::ranges::sort(*jobs, {}, &JobRecord::submit);
+  for (auto& job : *jobs) {
+    job.cluster = context_.fleet.cluster();
+    if (counts_gpus_ && !job.gpus) job.gpus = 0;
+  }
+  // In parts, so that agents' batches get their turns in between.
+  for (std::span rest(*jobs); !rest.empty();) {
+    const auto part = rest.first(std::min<size_t>(rest.size(), 500));
+    context_.database.write([&](store::Sqlite& sql) {
+      for (const auto& job : part) store::put_slurm_job(sql, job);
+    });
+    rest = rest.subspan(part.size());
+  }
+  return jobs;
+}
+
+Result<> Poller::follow_queue() {
+  const double now = os::now().wall;
+  const auto jobs = take_in(std::nullopt);
+  if (!jobs) return failure(jobs);
+  std::set<std::pair<std::string, std::optional<Instant>>> listed;
+  for (const auto& job : *jobs) listed.emplace(job.id, job.submit);
+  const auto unfinished = context_.database.read(store::jobs_without_card);
+  context_.database.write([&](store::Sqlite& sql) {
+    for (const auto& job : unfinished) {
+      if (!listed.contains({job.record().id, job.record().submit})) store::end_job(sql, job, now);
+    }
+  });
+  return {};
+}
+
+Result<> Poller::follow_accounting() {
+  const double now = os::now().wall;
+  const auto saved =
+      context_.database.read([](store::Sqlite& sql) { return store::get_setting(sql, "accounted_until"); });
+  // A new hub looks back as far as there may be samples.
+  const double first = now - (context_.has_remote_store() ? context_.config.hub.sample_days : 1) * kDay;
+  const double from = std::clamp(to_number<double>(saved.value_or("")).value_or(first),
+                                 now - context_.config.hub.history_days * kDay, now);
+  const double to = std::min(now, from + kDay + kMinute);
+  const auto jobs = take_in(slurm::Window{std::llround(now - from + kAccountingLag), std::llround(now - to)});
+  if (!jobs) return failure(jobs);
+  context_.database.write(
+      [&](store::Sqlite& sql) { store::put_setting(sql, "accounted_until", fmt::format("{:.0f}", to)); });
+  return {};
+}
+
+// dcgm-exporter's series may not say whose they are, and Slurm forgets a job's GPUs when it ends.
+void Poller::note_gpu_indices() {
+  size_t lookups = 0;
+  for (const auto& job : context_.database.read(store::jobs_without_card)) {
+    const JobRecord& record = job.record();
+    const bool has_agents = std::ranges::all_of(
+        record.nodes, [&](const std::string& node) { return context_.fleet.heard_from(node) != nullptr; });
+    if (record.end || record.gpus == 0 || has_agents || context_.database.read([&](store::Sqlite& sql) {
+          return store::get_gpu_indices(sql, job.key, record.nodes[0]);
+        })) {
+      continue;
+    }
+    if (++lookups > kMostLookups) return;
+    const auto details = context_.slurm->run({"scontrol", "--details", "show", "job", record.display_id()}, patience());
+    if (!details) continue;
+    std::map<std::string, std::string> by_node;
+    for (const auto& node : record.nodes) {
+      Strings indices;
+      for (const int index : slurm::parse_gres_indices(*details, node).value_or(std::vector<int>{}))
+        indices.push_back(std::to_string(index));
+      by_node[node] = join(indices, ",");
+    }
+    context_.database.write([&](store::Sqlite& sql) {
+      for (const auto& [node, indices] : by_node) store::put_gpu_indices(sql, job.key, node, indices);
+    });
+  }
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "hub/context.hpp"
+
+namespace gpuward::hub {
+
+struct SeriesView {
+  std::string metric;
+  std::map<std::string, std::string> labels;
+  std::vector<double> times;
+  std::vector<double> values;
+};
+void json_fields(SeriesView& s, auto&& field) {
+  field("metric", s.metric);
+  field("labels", s.labels);
+  field("times", s.times);
+  field("values", s.values);
+}
+
+constexpr size_t kMostPoints = 5'000'000;
+
+// In order of metric and labels, with one point for each step that has samples: their mean or, of a counter, the last.
+// A step of 0 gives every sample. There is no answer if that would be more than kMostPoints.
+Result<std::optional<std::vector<SeriesView>>> read_series_views(const Context& context,
+                                                                 const store::SeriesQuery& query, int64_t step_ms);
+
+}  // namespace gpuward::hub

@@ -1,0 +1,117 @@
+#include "link/batch.hpp"
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include "core/json.hpp"
+
+namespace gpuward::link {
+
+void json_fields(NodeReport& r, auto&& field) {
+  field("time", r.time);
+  field("release", r.release);
+  field("interval_s", r.interval_s);
+  field("findings", r.findings);
+  field("unsettled", r.unsettled);
+  field("gpus", r.gpus);
+  field("jobs", r.jobs);
+  field("drain", r.drain);
+  field("delivered_until", r.delivered_until);
+  field("dropped_samples", r.dropped_samples);
+  field("dropped_events", r.dropped_events);
+}
+
+namespace {
+
+using protozero::pbf_wire_type;
+using protozero::tag_and_type;
+
+constexpr int kFormatVersion = 1;
+constexpr size_t kMostRecords = 65536;
+
+enum BatchField : uint32_t { kVersion = 1, kNode, kRecord };
+enum RecordField : uint32_t { kKind = 1, kStream, kSequence, kPayload };
+
+Record get_record(protozero::pbf_reader message) {
+  Record record;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case tag_and_type(kKind, pbf_wire_type::varint):
+        record.kind = static_cast<Record::Kind>(std::min(message.get_uint32(), 255U));
+        break;
+      case tag_and_type(kStream, pbf_wire_type::length_delimited):
+        record.stream = message.get_string().substr(0, 64);
+        break;
+      case tag_and_type(kSequence, pbf_wire_type::varint):
+        record.sequence = message.get_int64();
+        break;
+      case tag_and_type(kPayload, pbf_wire_type::length_delimited):
+        record.payload = message.get_string();
+        break;
+      default:
+        message.skip();
+    }
+  }
+  return record;
+}
+
+}  // namespace
+
+std::string encode_batch(const Batch& batch) {
+  std::string bytes;
+  protozero::pbf_writer message(bytes);
+  message.add_uint32(kVersion, kFormatVersion);
+  message.add_string(kNode, batch.node);
+  for (const auto& record : batch.records) {
+    protozero::pbf_writer inner(message, kRecord);
+    inner.add_uint32(kKind, static_cast<uint32_t>(record.kind));
+    inner.add_string(kStream, record.stream);
+    inner.add_int64(kSequence, record.sequence);
+    inner.add_bytes(kPayload, record.payload);
+  }
+  return bytes;
+}
+
+Result<Batch> decode_batch(std::string_view bytes) {
+  Batch batch;
+  try {
+    for (protozero::pbf_reader message(bytes.data(), bytes.size()); message.next();) {
+      switch (message.tag_and_type()) {
+        case tag_and_type(kVersion, pbf_wire_type::varint):
+          if (message.get_uint32() > kFormatVersion)
+            return failure("the batch is from a newer gpuward; upgrade the hub");
+          break;
+        case tag_and_type(kNode, pbf_wire_type::length_delimited):
+          batch.node = message.get_string();
+          break;
+        case tag_and_type(kRecord, pbf_wire_type::length_delimited):
+          if (batch.records.size() == kMostRecords) return failure("the batch has more than {} records", kMostRecords);
+          batch.records.push_back(get_record(message.get_message()));
+          break;
+        default:
+          message.skip();
+      }
+    }
+  } catch (const protozero::exception& error) {
+    return failure("the body is not a batch ({})", error.what());
+  }
+  if (!is_node_name(batch.node)) return failure("the batch names no valid node");
+  return batch;
+}
+
+std::string encode_report(const NodeReport& report) {
+  Json json = report;
+  json["version"] = kFormatVersion;
+  return dump(json);
+}
+
+Result<NodeReport> decode_report(const std::string& text) {
+  return decode_versioned(text, kFormatVersion, [](const Json& json) { return json.get<NodeReport>(); });
+}
+
+bool is_node_name(std::string_view name) {
+  return !name.empty() && name.size() <= 253 &&
+         lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_") == name.npos;
+}
+
+}  // namespace gpuward::link

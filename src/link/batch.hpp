@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "link/api.hpp"
+
+// What an agent sends its hub; docs/formats.md has the layout.
+namespace gpuward::link {
+
+constexpr size_t kMostBatchBytes = size_t{16} << 20;
+
+struct Record {
+  enum class Kind : uint8_t {
+    Samples = 1,  // A series::Block.
+    Report = 2,   // A NodeReport.
+    Action = 3,   // A line of the action log.
+  };
+
+  Kind kind{};
+  std::string stream;
+  int64_t sequence = 0;  // Rises within a stream. 0 is a report of this moment, which is not spooled or sent twice.
+  std::string payload;
+};
+
+struct Batch {
+  std::string node;
+  std::vector<Record> records;
+};
+
+std::string encode_batch(const Batch& batch);
+Result<Batch> decode_batch(std::string_view bytes);
+
+// All that is wrong with a node, and all that runs on it, at one moment.
+struct NodeReport {
+  double time = 0;
+  std::string release;
+  double interval_s = 0;  // Until the next one, at most.
+  Findings findings;
+  Strings unsettled;  // Checks that could not see everything, so that a finding they lack is not known to be gone.
+  std::vector<GpuGlance> gpus;
+  std::vector<JobRecord> jobs;  // With the GPUs and the times that they have on this node.
+  std::optional<DrainView> drain;
+  double delivered_until = 0;  // Every sample before this time has reached its store, or never will.
+  int64_t dropped_samples = 0;
+  int64_t dropped_events = 0;
+};
+
+std::string encode_report(const NodeReport& report);
+Result<NodeReport> decode_report(const std::string& text);
+
+// Letters, digits, '.', '-' and '_'.
+bool is_node_name(std::string_view name);
+
+}  // namespace gpuward::link

@@ -1,0 +1,51 @@
+#include "link/munge.hpp"
+
+#include <munge.h>
+
+#include <memory>
+
+namespace gpuward::link {
+namespace {
+
+constexpr std::string_view kPurpose = "gpuward hub";
+
+using Context = std::unique_ptr<munge_ctx, void (*)(munge_ctx_t)>;
+using Owned = std::unique_ptr<void, void (*)(void*)>;
+
+Context context_for(const std::string& socket) {
+  Context context(munge_ctx_create(), munge_ctx_destroy);
+  if (!context) throw std::bad_alloc();
+  if (!socket.empty()) munge_ctx_set(context.get(), MUNGE_OPT_SOCKET, socket.c_str());
+  return context;
+}
+
+tl::unexpected<std::string> problem(const Context& context, munge_err_t status) {
+  const char* detail = munge_ctx_strerror(context.get());
+  return failure("MUNGE: {}", detail ? detail : munge_strerror(status));
+}
+
+}  // namespace
+
+Result<std::string> munge_credential(const std::string& socket) {
+  const Context context = context_for(socket);
+  char* credential = nullptr;
+  const munge_err_t status = munge_encode(&credential, context.get(), kPurpose.data(), kPurpose.size());
+  const Owned owned(credential, free);
+  if (status != EMUNGE_SUCCESS) return problem(context, status);
+  return credential;
+}
+
+Result<uid_t> munge_user(const std::string& credential, const std::string& socket) {
+  const Context context = context_for(socket);
+  void* payload = nullptr;
+  int size = 0;
+  uid_t user = 0;
+  const munge_err_t status = munge_decode(credential.c_str(), context.get(), &payload, &size, &user, nullptr);
+  const Owned owned(payload, free);
+  if (status != EMUNGE_SUCCESS) return problem(context, status);
+  if (std::string_view(static_cast<const char*>(payload), static_cast<size_t>(size)) != kPurpose)
+    return failure("the MUNGE credential was not made for gpuward: its payload must be \"{}\"", kPurpose);
+  return user;
+}
+
+}  // namespace gpuward::link

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/text.hpp"
+
+namespace gpuward::link {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  std::string url;
+  std::string ca_file;
+  std::string cluster;
+  std::string munge_socket;
+
+  std::string listen = "127.0.0.1:10410";
+  std::string database;
+  std::string tls_certificate;
+  std::string tls_key;
+  Strings operators{"root"};
+  bool trust_local = true;
+  double link_hours = 12;
+  double poll_s = 15;
+  double silent_s = 60;
+  double sample_days = 7;
+  double history_days = 400;
+  double late_samples_s = 6 * 3600;
+};
+
+}  // namespace gpuward::link

@@ -1,0 +1,122 @@
+#include "store/database.hpp"
+
+namespace gpuward::store {
+namespace {
+
+constexpr int32_t kApplicationId = 0x67777268;
+
+// One entry for each version. A released one is never changed: add the next. Times are seconds since 1970.
+constexpr const char* kSchema[] = {R"(
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE revocations (role TEXT, name TEXT, until REAL NOT NULL, PRIMARY KEY (role, name)) WITHOUT ROWID;
+CREATE TABLE drain_grants (node TEXT PRIMARY KEY, granted REAL NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE nodes (name TEXT PRIMARY KEY, last_seen REAL NOT NULL, report TEXT NOT NULL);
+CREATE TABLE streams (node TEXT, stream TEXT, sequence INTEGER NOT NULL, last_seen REAL NOT NULL,
+                      PRIMARY KEY (node, stream)) WITHOUT ROWID;
+CREATE TABLE unreadable (node TEXT NOT NULL, received REAL NOT NULL, kind INTEGER NOT NULL, why TEXT NOT NULL,
+                         payload BLOB NOT NULL);
+
+CREATE TABLE pieces (node TEXT NOT NULL, slot INTEGER NOT NULL, first_ms INTEGER NOT NULL, last_ms INTEGER NOT NULL,
+                     received REAL NOT NULL, block BLOB NOT NULL);
+CREATE INDEX pieces_by_node ON pieces (node, slot, first_ms, last_ms, received);
+CREATE TABLE chunks (node TEXT NOT NULL, first_ms INTEGER NOT NULL, last_ms INTEGER NOT NULL, block BLOB NOT NULL);
+CREATE INDEX chunks_by_node ON chunks (node, last_ms, first_ms);
+
+CREATE TABLE findings (key INTEGER PRIMARY KEY, owner TEXT NOT NULL, id TEXT NOT NULL, node TEXT NOT NULL,
+                       first_seen REAL NOT NULL, last_seen REAL NOT NULL, closed REAL, body TEXT NOT NULL);
+CREATE INDEX findings_by_id ON findings (owner, id);
+CREATE INDEX findings_open ON findings (owner) WHERE closed IS NULL;
+CREATE INDEX findings_by_node ON findings (node);
+CREATE TABLE finding_jobs (job_id TEXT, finding INTEGER REFERENCES findings ON DELETE CASCADE,
+                           PRIMARY KEY (job_id, finding)) WITHOUT ROWID;
+CREATE INDEX finding_jobs_by_finding ON finding_jobs (finding);
+CREATE TABLE actions (key INTEGER PRIMARY KEY, node TEXT NOT NULL, time REAL NOT NULL, body TEXT NOT NULL);
+CREATE INDEX actions_by_node ON actions (node);
+
+CREATE TABLE jobs (key INTEGER PRIMARY KEY, id TEXT NOT NULL, run INTEGER NOT NULL, array_job_id TEXT NOT NULL,
+                   user TEXT NOT NULL, uid INTEGER, started REAL NOT NULL, ended REAL, gpus INTEGER,
+                   is_final INTEGER NOT NULL DEFAULT 0, verdict TEXT, headline TEXT, utilization REAL,
+                   search TEXT NOT NULL, record TEXT NOT NULL, UNIQUE (id, run));
+CREATE INDEX jobs_by_start ON jobs (started);
+CREATE INDEX jobs_by_array ON jobs (array_job_id) WHERE array_job_id != '';
+CREATE INDEX jobs_unfinished ON jobs (ended) WHERE NOT is_final;
+CREATE TABLE job_nodes (job INTEGER REFERENCES jobs ON DELETE CASCADE, node TEXT, ended REAL, gpu_indices TEXT,
+                        PRIMARY KEY (job, node)) WITHOUT ROWID;
+CREATE INDEX job_nodes_by_node ON job_nodes (node, ended);
+CREATE TABLE cards (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, card BLOB NOT NULL);
+)"};
+
+}  // namespace
+
+Database::Database(const std::string& path) : path_(path), writer_(path) {
+  writer_.migrate(kApplicationId, kSchema);
+  writer_.script("PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 16777216");
+}
+
+void Database::commit(const std::vector<Waiting*>& group) {
+  try {
+    writer_.transaction([&] {
+      for (Waiting* each : group) {
+        try {
+          writer_.transaction([&] { each->work(writer_); });
+        } catch (...) {
+          if (!writer_.is_in_transaction()) throw;  // The others' work is gone too.
+          each->error = std::current_exception();
+        }
+      }
+    });
+  } catch (...) {
+    for (Waiting* each : group) each->error = std::current_exception();
+  }
+}
+
+void Database::write(const Work& work) {
+  Waiting own{work};
+  std::unique_lock lock(mutex_);
+  waiting_.push_back(&own);
+  committed_.wait(lock, [&] { return own.is_done || !is_committing_; });
+  if (!own.is_done) {
+    is_committing_ = true;
+    const auto group = std::exchange(waiting_, {});
+    lock.unlock();
+    commit(group);
+    lock.lock();
+    for (Waiting* each : group) each->is_done = true;
+    is_committing_ = false;
+    committed_.notify_all();
+  }
+  if (own.error) std::rethrow_exception(own.error);
+}
+
+void Database::close() {
+  std::unique_lock lock(mutex_);
+  committed_.wait(lock, [&] { return !is_committing_; });
+  is_committing_ = true;
+  lock.unlock();
+  writer_.script("PRAGMA wal_checkpoint(TRUNCATE)");
+}
+
+void Database::with_reader(const Work& work) {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Sqlite> reader;
+  if (!idle_readers_.empty()) {
+    reader = std::move(idle_readers_.back());
+    idle_readers_.pop_back();
+  }
+  lock.unlock();
+  if (!reader) reader = std::make_unique<Sqlite>(path_);
+  reader->snapshot([&] { work(*reader); });
+  lock.lock();
+  idle_readers_.push_back(std::move(reader));
+}
+
+std::optional<std::string> get_setting(Sqlite& sql, std::string_view name) {
+  return sql.text("SELECT value FROM settings WHERE name = ?", name);
+}
+
+void put_setting(Sqlite& sql, std::string_view name, std::string_view value) {
+  sql.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value);
+}
+
+}  // namespace gpuward::store

@@ -1,0 +1,146 @@
+#include "store/embedded_series.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "os/log.hpp"
+#include "series/codec.hpp"
+
+namespace gpuward::store {
+namespace {
+
+constexpr int64_t kSlotMs = 300'000;
+constexpr double kQuietSeconds = 600;
+// A read holds this much time in memory at once, and keeps no transaction open while its caller works.
+constexpr int64_t kReadMs = 6 * 3600 * 1000;
+
+// Each node's slots begin at a time of their own, so that the work of making chunks is spread out.
+int64_t slot_of(const std::string& node, int64_t time_ms) {
+  return (time_ms + static_cast<int64_t>(std::hash<std::string>()(node) % kSlotMs)) / kSlotMs;
+}
+
+struct Stored {
+  int64_t key;
+  int64_t first_ms;
+  std::string block;
+};
+
+void append_rows(Rows rows, std::vector<Stored>& all) {
+  while (rows.next()) all.push_back({rows.integer(0), rows.integer(1), rows.text(2)});
+}
+
+void make_chunk(Database& database, const std::string& node, int64_t slot) {
+  const auto pieces = database.read([&](Sqlite& sql) {
+    std::vector<Stored> all;
+    append_rows(
+        sql.query("SELECT rowid, first_ms, block FROM pieces WHERE node = ? AND slot = ? ORDER BY first_ms LIMIT 2000",
+                  node, slot),
+        all);
+    return all;
+  });
+  series::BlockBuilder builder;
+  std::vector<const Stored*> merged, unreadable;
+  for (const auto& piece : pieces) {
+    const auto block = series::decode(piece.block);
+    if (!block) {
+      unreadable.push_back(&piece);
+      continue;
+    }
+    if (!merged.empty() && !builder.has_room_for(*block)) break;  // The rest make the next chunk.
+    builder.add(*block);
+    merged.push_back(&piece);
+  }
+  const series::Block block = builder.take();
+  const std::string chunk = series::encode(block);
+  database.write([&](Sqlite& sql) {
+    for (const Stored* piece : unreadable)
+      sql.run(
+          "INSERT INTO unreadable SELECT node, received, 1, 'damaged in the database', block FROM pieces WHERE rowid = "
+          "?",
+          piece->key);
+    for (const auto* list : {&merged, &unreadable}) {
+      for (const Stored* piece : *list) sql.run("DELETE FROM pieces WHERE rowid = ?", piece->key);
+    }
+    if (merged.empty()) return;
+    const auto [first, last] = std::ranges::minmax(block.times_ms);
+    sql.run("INSERT INTO chunks VALUES (?, ?, ?, ?)", node, first, last, Blob{chunk});
+  });
+}
+
+}  // namespace
+
+Result<> add_piece(Sqlite& sql, const std::string& node, std::string_view block, double now) {
+  const auto head = series::decode(block, [](std::string_view) { return false; });
+  if (!head) return failure(head);
+  const auto [first, last] = std::ranges::minmax(head->times_ms);
+  sql.run("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", node, slot_of(node, first), first, last, now, Blob{block});
+  return {};
+}
+
+void compact(Database& database, double now) {
+  const auto due = database.read([&](Sqlite& sql) {
+    std::vector<std::pair<std::string, int64_t>> slots;
+    for (Rows rows = sql.query("SELECT node, slot FROM pieces AS own GROUP BY node, slot HAVING max(received) < ? "
+                               "OR slot < (SELECT max(slot) FROM pieces WHERE node = own.node)",
+                               now - kQuietSeconds);
+         rows.next();) {
+      slots.emplace_back(rows.text(0), rows.integer(1));
+    }
+    return slots;
+  });
+  for (const auto& [node, slot] : due) make_chunk(database, node, slot);
+}
+
+void expire_samples(Database& database, double before) {
+  const auto limits = database.read([&](Sqlite& sql) {
+    std::map<std::string, double> nodes;
+    for (Rows rows = sql.query("SELECT name FROM nodes"); rows.next();) nodes[rows.text(0)] = before;
+    for (Rows rows =
+             sql.query("SELECT node, min(started) FROM jobs INDEXED BY jobs_unfinished JOIN job_nodes ON job = key "
+                       "WHERE NOT is_final GROUP BY node");
+         rows.next();) {
+      nodes[rows.text(0)] = std::min(before, rows.number(1).value_or(before));
+    }
+    std::erase_if(nodes, [&](const auto& node) {
+      return !sql.number("SELECT 1 FROM chunks WHERE node = ? AND last_ms < ?", node.first, node.second * 1000);
+    });
+    return nodes;
+  });
+  for (const auto& [node, limit] : limits) {
+    database.write([&, &name = node, ms = limit * 1000](Sqlite& sql) {
+      sql.run("DELETE FROM chunks WHERE node = ? AND last_ms < ?", name, ms);
+    });
+  }
+}
+
+Result<> EmbeddedSeries::read(const SeriesQuery& query, const Visit& visit) {
+  std::set<std::string_view> names;
+  for (const Metric metric : query.metrics) names.insert(info(metric).name);
+  for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
+    const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
+    auto found = database_.read([&](Sqlite& sql) {
+      std::vector<Stored> all;
+      for (const auto* table : {"chunks", "pieces"}) {
+        append_rows(
+            sql.query(
+                fmt::format("SELECT rowid, first_ms, block FROM {} WHERE node = ? AND last_ms >= ? AND first_ms <= ?",
+                            table),
+                query.node, from, to),
+            all);
+      }
+      return all;
+    });
+    std::ranges::stable_sort(found, {}, &Stored::first_ms);
+    for (const auto& stored : found) {
+      auto block = series::decode(stored.block, [&](std::string_view name) { return names.contains(name); });
+      if (!block) {
+        os::log("{} at {}: {}", query.node, iso_time(static_cast<double>(stored.first_ms) / 1000), block.error());
+      } else if (const auto part = series::clipped(std::move(*block), from, to); !part.columns.empty()) {
+        visit(part);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace gpuward::store

@@ -1,0 +1,104 @@
+#include "store/findings.hpp"
+
+#include "core/json.hpp"
+
+namespace gpuward::store {
+namespace {
+
+constexpr int64_t kMostEvents = 200;
+
+// From the columns first_seen, closed and body.
+Finding finding_at(const Rows& rows, int column) {
+  Finding found = Json::parse(rows.view(column + 2));
+  found.first_seen = rows.number(column);
+  found.closed_at = rows.number(column + 1);
+  return found;
+}
+
+int64_t key_before(const Paging& paging) { return to_number<int64_t>(paging.after).value_or(INT64_MAX); }
+
+}  // namespace
+
+void sync_findings(Sqlite& sql, const std::string& owner, const Findings& open, double time, const Strings& unsettled) {
+  for (const auto& found : open) {
+    const double first = found.first_seen.value_or(time);
+    const double last = found.last_seen.value_or(time);
+    const std::string body = dump(found);
+    // One that was closed by an agent's restart comes back with its old start, and is not a second finding.
+    const auto known =
+        sql.number("SELECT max(key) FROM findings WHERE owner = ? AND id = ? AND (closed IS NULL OR last_seen >= ?)",
+                   owner, found.id, first);
+    if (known) {
+      sql.run("UPDATE findings SET last_seen = ?, closed = NULL, body = ? WHERE key = ?", last, body, *known);
+    } else {
+      sql.run("INSERT INTO findings VALUES (NULL, ?, ?, ?, ?, ?, NULL, ?)", owner, found.id, found.node, first, last,
+              body);
+    }
+    const int64_t key = known ? static_cast<int64_t>(*known) : sql.last_key();
+    for (const auto& job : found.jobs) sql.run("INSERT OR IGNORE INTO finding_jobs VALUES (?, ?)", job.id, key);
+  }
+  std::vector<int64_t> gone;
+  for (Rows rows = sql.query(
+           "SELECT key, id, body ->> 'check' FROM findings INDEXED BY findings_open WHERE owner = ? AND closed IS NULL",
+           owner);
+       rows.next();) {
+    if (!find_by_id(open, rows.view(1)) && !has(unsettled, rows.view(2))) gone.push_back(rows.integer(0));
+  }
+  for (const int64_t key : gone) sql.run("UPDATE findings SET closed = ? WHERE key = ?", time, key);
+}
+
+link::Page<Finding> list_findings(Sqlite& sql, const FindingFilter& filter, const Paging& paging) {
+  // Each condition is spelled out only when it applies, so that its index is used.
+  const std::string text = fmt::format(
+      "SELECT key, first_seen, closed, body FROM findings {} WHERE key < ?1 {} {} {} ORDER BY key DESC LIMIT ?4",
+      filter.closed ? "" : "INDEXED BY findings_open",
+      !filter.closed ? "AND closed IS NULL"
+      : filter.open  ? ""
+                     : "AND closed IS NOT NULL",
+      filter.node.empty() ? "" : "AND node = ?2",
+      filter.job_id.empty() ? "" : "AND key IN (SELECT finding FROM finding_jobs WHERE job_id = ?3)");
+  return page_of(sql.query(text, key_before(paging), filter.node, filter.job_id, paging.limit + 1), paging,
+                 [](const Rows& rows) { return finding_at(rows, 1); });
+}
+
+Findings events_of(Sqlite& sql, const JobRecord& job, double until) {
+  Findings events;
+  for (Rows rows =
+           sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding "
+                     "WHERE job_id = ? AND owner = node AND first_seen <= ? AND last_seen >= ? "
+                     "AND body ->> 'severity' IN ('warn', 'critical') ORDER BY body ->> 'severity', key LIMIT ?",
+                     job.id, until, job.start.seconds, kMostEvents);
+       rows.next();) {
+    Finding found = finding_at(rows, 0);
+    if (!has(job.nodes, found.node)) continue;
+    if (found.jobs.size() != 1 || found.jobs[0].id != job.id) {
+      // The evidence can name other people's processes.
+      std::erase_if(found.evidence, [](const auto& entry) { return entry.first != "code" && entry.first != "class"; });
+      if (found.rule == Rule::Leftover || found.rule == Rule::OomKill) found.summary = info(found.rule).title;
+    }
+    found.jobs = {{job.cluster, job.id, job.attempt}};
+    found.qualified(found.node);
+    if (!find_by_id(events, found.id)) events.push_back(std::move(found));
+  }
+  return events;
+}
+
+Result<> add_action(Sqlite& sql, const std::string& node, const std::string& line) {
+  // Whatever its version: the line is kept whole, and these fields are in all of them.
+  return decode_versioned(line, INT32_MAX, [](const Json& json) { return json.get<link::ActionView>(); })
+      .map([&](const link::ActionView& action) {
+        sql.run("INSERT INTO actions VALUES (NULL, ?, ?, ?)", node, action.time.seconds, line);
+      });
+}
+
+link::Page<link::ActionView> list_actions(Sqlite& sql, const std::string& node, const Paging& paging) {
+  return page_of(sql.query("SELECT key, body FROM actions WHERE node = ? AND key < ? ORDER BY key DESC LIMIT ?", node,
+                           key_before(paging), paging.limit + 1),
+                 paging, [&](const Rows& rows) {
+                   auto action = Json::parse(rows.view(1)).get<link::ActionView>();
+                   action.node = node;
+                   return action;
+                 });
+}
+
+}  // namespace gpuward::store

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/finding.hpp"
+#include "core/result.hpp"
+#include "link/api.hpp"
+#include "store/sqlite.hpp"
+
+// Findings from when they open until long after they close, and what nodes did about them.
+namespace gpuward::store {
+
+// Makes `open` the open findings of an owner, which is a node's name or "job/KEY". One that it lacks is closed at
+// `time`, unless its check is among `unsettled`. Doing it twice changes nothing.
+void sync_findings(Sqlite& sql, const std::string& owner, const Findings& open, double time,
+                   const Strings& unsettled = {});
+
+struct FindingFilter {
+  bool open = true;
+  bool closed = false;
+  std::string node{};
+  std::string job_id{};
+};
+struct Paging {
+  int64_t limit = 100;
+  std::string after{};
+};
+// Newest first.
+link::Page<Finding> list_findings(Sqlite& sql, const FindingFilter& filter, const Paging& paging);
+
+// What its nodes found while the job held them, with nothing of other jobs in it.
+Findings events_of(Sqlite& sql, const JobRecord& job, double until);
+
+// `line` is one of the node's action log.
+Result<> add_action(Sqlite& sql, const std::string& node, const std::string& line);
+link::Page<link::ActionView> list_actions(Sqlite& sql, const std::string& node, const Paging& paging);
+
+// Fills a page from rows whose first column is the cursor, asked for with a limit one above the page's.
+template <class Make>
+auto page_of(Rows rows, const Paging& paging, Make make) {
+  link::Page<decltype(make(rows))> page;
+  for (std::string cursor; !page.next && rows.next(); cursor = rows.text(0)) {
+    if (std::ssize(page.items) == paging.limit) {
+      page.next = cursor;
+    } else {
+      page.items.push_back(make(rows));
+    }
+  }
+  return page;
+}
+
+}  // namespace gpuward::store

@@ -1,0 +1,184 @@
+#include "store/jobs.hpp"
+
+#include <set>
+
+#include "core/json.hpp"
+#include "series/codec.hpp"
+
+namespace gpuward::store {
+namespace {
+
+constexpr size_t kMostCardBytes = size_t{1} << 30;
+constexpr std::string_view kColumns = "started || ':' || key, key, is_final, record, verdict, headline, utilization";
+
+StoredJob job_at(const Rows& rows) {
+  return {
+      rows.integer(1), rows.integer(2) != 0, {Json::parse(rows.view(3)), rows.text(4), rows.text(5), rows.number(6)}};
+}
+
+template <class... Values>
+std::vector<StoredJob> select(Sqlite& sql, std::string_view rest, const Values&... values) {
+  std::vector<StoredJob> jobs;
+  for (Rows rows = sql.query(fmt::format("SELECT {} FROM jobs {}", kColumns, rest), values...); rows.next();)
+    jobs.push_back(job_at(rows));
+  return jobs;
+}
+
+// Tells the runs of one id apart.
+int64_t run_of(const JobRecord& job) { return job.submit ? static_cast<int64_t>(job.submit->seconds) : job.attempt; }
+
+std::optional<StoredJob> find_run(Sqlite& sql, const JobRecord& job) {
+  auto found = select(sql, "WHERE id = ? AND run = ?", job.id, run_of(job));
+  return found.empty() ? std::nullopt : std::optional(std::move(found[0]));
+}
+
+int64_t save(Sqlite& sql, const JobRecord& job) {
+  const std::string search =
+      lower(fmt::format("{}\n{}\n{}\n{}\n{}", job.id, job.display_id(), job.name, job.user, job.account));
+  const auto key = sql.number(
+      "INSERT INTO jobs (id, run, array_job_id, user, uid, started, ended, gpus, search, record) VALUES (?1, ?2, ?3, "
+      "?4, ?5, ?6, ?7, ?8, ?9, ?10) "
+      "ON CONFLICT DO UPDATE SET (array_job_id, user, uid, started, ended, gpus, search, record) = (?3, ?4, ?5, ?6, "
+      "?7, ?8, ?9, ?10) RETURNING key",
+      job.id, run_of(job), job.array_job_id, job.user, job.uid, job.start.seconds,
+      job.end ? std::optional(job.end->seconds) : std::nullopt, job.gpus, search, dump(job));
+  return static_cast<int64_t>(key.value());
+}
+
+// Keeps what a later, poorer source does not say. Slurm lists fewer and fewer nodes while a job completes.
+void keep_known(JobRecord& job, const JobRecord& known) {
+  for (const auto text : {&JobRecord::name, &JobRecord::account, &JobRecord::partition, &JobRecord::user,
+                          &JobRecord::cluster, &JobRecord::array_job_id, &JobRecord::array_task_id}) {
+    if ((job.*text).empty()) job.*text = known.*text;
+  }
+  const std::set<std::string> listed(known.nodes.begin(), known.nodes.end());
+  std::erase_if(job.nodes, [&](const std::string& node) { return listed.contains(node); });
+  job.nodes.insert(job.nodes.begin(), known.nodes.begin(), known.nodes.end());
+  job.attempt = std::max(job.attempt, known.attempt);
+  if (!job.gpus) job.gpus = known.gpus;
+}
+
+}  // namespace
+
+void put_slurm_job(Sqlite& sql, JobRecord job) {
+  if (const auto known = find_run(sql, job)) {
+    keep_known(job, known->record());
+    if (known->is_final || job == known->record()) return;
+  } else if (const auto before = select(sql, "WHERE id = ? AND run < ? ORDER BY run DESC LIMIT 1", job.id, run_of(job));
+             !before.empty() && before[0].record().uid == job.uid &&
+             job.submit->seconds - before[0].record().end.value_or(*job.submit).seconds < kDay) {
+    job.attempt = std::max(job.attempt, before[0].record().attempt + 1);  // Accounting does not count requeues.
+  }
+  const int64_t key = save(sql, job);
+  for (const auto& node : job.nodes) sql.run("INSERT OR IGNORE INTO job_nodes (job, node) VALUES (?, ?)", key, node);
+}
+
+bool needs_name(Sqlite& sql, const JobRecord& job) {
+  return !sql.number("SELECT 1 FROM jobs WHERE id = ? AND run = ? AND (is_final OR record ->> 'name' != '')", job.id,
+                     run_of(job));
+}
+
+void put_node_jobs(Sqlite& sql, const std::string& node, const std::vector<JobRecord>& jobs, double time) {
+  std::map<int64_t, double> ended;
+  for (Rows rows = sql.query("SELECT job FROM job_nodes WHERE node = ? AND ended IS NULL", node); rows.next();)
+    ended[rows.integer(0)] = time;
+  for (JobRecord job : jobs) {
+    const auto known = find_run(sql, job);
+    const auto end = std::exchange(job.end, std::nullopt);
+    if (known && (known->is_final || (end && has(known->record().nodes, node) && !ended.contains(known->key))))
+      continue;
+    job.submit.reset();
+    job.nodes = {node};
+    job.state = "RUNNING";
+    if (known) {
+      job.gpus = known->record().gpus.value_or(0) + (has(known->record().nodes, node) ? 0 : job.gpus.value_or(0));
+      job.start = std::min(job.start, known->record().start);
+      job.user = known->record().user.empty() ? job.user : known->record().user;
+      keep_known(job, known->record());
+    }
+    const int64_t key = known && job == known->record() ? known->key : save(sql, job);
+    sql.run(
+        "INSERT INTO job_nodes (job, node) VALUES (?, ?) ON CONFLICT DO UPDATE SET ended = NULL WHERE ended NOT NULL",
+        key, node);
+    ended.erase(key);
+    if (end) ended[key] = end->seconds;
+  }
+  for (const auto& [key, end] : ended) {
+    sql.run("UPDATE job_nodes SET ended = ? WHERE job = ? AND node = ?", end, key, node);
+    const auto last = sql.number("SELECT max(ended) FROM job_nodes WHERE job = ? HAVING count(ended) = count(*)", key);
+    if (last) end_job(sql, select(sql, "WHERE key = ?", key).at(0), *last);
+  }
+}
+
+void end_job(Sqlite& sql, const StoredJob& job, double time) {
+  JobRecord record = job.record();
+  if (record.end) return;
+  record.end = Instant{std::max(std::floor(time), record.start.seconds)};
+  record.state = "ENDED";
+  save(sql, record);
+}
+
+std::vector<StoredJob> jobs_without_card(Sqlite& sql) { return select(sql, "WHERE NOT is_final ORDER BY ended"); }
+
+std::vector<StoredJob> runs_of_job(Sqlite& sql, const std::string& id) {
+  return select(sql, "WHERE id = ? ORDER BY started, run", id);
+}
+
+std::vector<StoredJob> runs_of_array(Sqlite& sql, const std::string& id) {
+  return select(sql, "WHERE array_job_id = ? AND array_job_id != '' ORDER BY started, run", id);
+}
+
+link::Page<link::JobView> list_jobs(Sqlite& sql, const JobFilter& filter, const Paging& paging) {
+  const auto cursor = split(paging.after, ':');
+  const Owner owner = filter.owner.value_or(Owner{});
+  const std::string text = fmt::format(
+      "SELECT {} FROM jobs WHERE (started, key) < (?1, ?2) AND gpus IS NOT 0 AND instr(search, ?3) {} {} {} "
+      "ORDER BY started DESC, key DESC LIMIT ?7",
+      kColumns, filter.owner ? "AND coalesce(uid = ?4, user = ?5 AND user != '')" : "",
+      !filter.running   ? ""
+      : *filter.running ? "AND NOT is_final AND ended IS NULL"
+                        : "AND ended IS NOT NULL",
+      filter.node.empty() ? "" : "AND key IN (SELECT job FROM job_nodes WHERE node = ?6)");
+  const bool has_cursor = cursor.size() == 2;
+  return page_of(
+      sql.query(text, has_cursor ? to_number<double>(cursor[0]) : 1e18, has_cursor ? to_number<int64_t>(cursor[1]) : 0,
+                lower(trim(filter.search)), owner.uid, owner.user, filter.node, paging.limit + 1),
+      paging, [](const Rows& rows) { return job_at(rows).view; });
+}
+
+int count_running_jobs(Sqlite& sql) {
+  return static_cast<int>(
+      *sql.number("SELECT count(*) FROM jobs WHERE NOT is_final AND ended IS NULL AND gpus IS NOT 0"));
+}
+
+void put_glance(Sqlite& sql, int64_t key, const link::JobView& view) {
+  sql.run("UPDATE jobs SET verdict = ?, headline = ?, utilization = ? WHERE key = ? AND NOT is_final", view.verdict,
+          view.headline, view.utilization, key);
+}
+
+void put_card(Sqlite& sql, int64_t key, const link::JobView& view, int gpus, std::string_view card_json) {
+  put_glance(sql, key, view);
+  sql.run(
+      "UPDATE jobs SET is_final = 1, gpus = coalesce(gpus, ?1), record = json_set(record, '$.gpus', coalesce(gpus, "
+      "?1)) WHERE key = ?2",
+      gpus, key);
+  sql.run("INSERT OR IGNORE INTO cards VALUES (?, ?)", key, Blob{series::compress(card_json)});
+}
+
+std::optional<std::string> get_card(Sqlite& sql, int64_t key) {
+  const auto packed = sql.text("SELECT card FROM cards WHERE job = ?", key);
+  if (!packed) return std::nullopt;
+  auto card = series::decompress(*packed, kMostCardBytes);
+  if (!card) throw Error("a stored card is unusable: " + card.error());
+  return std::move(*card);
+}
+
+void put_gpu_indices(Sqlite& sql, int64_t key, const std::string& node, const std::string& indices) {
+  sql.run("UPDATE job_nodes SET gpu_indices = ? WHERE job = ? AND node = ?", indices, key, node);
+}
+
+std::optional<std::string> get_gpu_indices(Sqlite& sql, int64_t key, const std::string& node) {
+  return sql.text("SELECT gpu_indices FROM job_nodes WHERE job = ? AND node = ? AND gpu_indices NOT NULL", key, node);
+}
+
+}  // namespace gpuward::store

@@ -1,0 +1,136 @@
+#include "store/remote_series.hpp"
+
+#include <simdjson.h>
+
+#include "os/http_client.hpp"
+
+namespace gpuward::store {
+namespace {
+
+using series::label_of;
+using series::LabelSet;
+
+// An hour of one node at 1 Hz is some 20 MB of JSON.
+constexpr int64_t kReadMs = 3'600'000;
+constexpr double kPatience = 60;
+
+struct Series {
+  LabelSet labels;
+  std::vector<std::pair<int64_t, double>> points;
+};
+
+std::string escaped(std::string_view text, std::string_view special) {
+  std::string result;
+  for (const char c : text) result.append(contains(special, {&c, 1}) ? "\\" : "") += c;
+  return result;
+}
+std::string string_literal(std::string_view text) { return '"' + escaped(text, "\\\"") + '"'; }
+std::string as_pattern(std::string_view text) { return escaped(text, "\\.+*?()|[]{}^$"); }
+
+Result<std::vector<Series>> parse_matrix(std::string body) {
+  std::vector<Series> all;
+  try {
+    body.reserve(body.size() + simdjson::SIMDJSON_PADDING);
+    simdjson::ondemand::parser parser;
+    simdjson::ondemand::document document = parser.iterate(body.data(), body.size(), body.capacity());
+    for (auto entry : document["data"]["result"]) {
+      Series& one = all.emplace_back();
+      for (auto label : entry["metric"].get_object()) {
+        std::string name(label.unescaped_key().value());
+        one.labels.emplace_back(std::move(name), label.value().get_string().value());
+      }
+      for (auto pair : entry["values"]) {
+        std::optional<double> time, value;
+        for (auto item : pair) {
+          time ? value = to_number<double>(item.get_string().value()) : time = item.get_double().value();
+        }
+        if (value) one.points.emplace_back(std::llround(*time * 1000), *value);
+      }
+    }
+  } catch (const simdjson::simdjson_error&) {
+    return failure("its answer is not that of Prometheus's query API");
+  }
+  return all;
+}
+
+}  // namespace
+
+Result<Strings> credential_headers(const Settings& settings) {
+  if (settings.token_file.empty()) return Strings{};
+  return os::bearer_header_from(settings.token_file).map([](std::string header) { return Strings{std::move(header)}; });
+}
+
+std::string RemoteSeries::selector(const SeriesQuery& query) const {
+  Strings names;
+  for (const Metric metric : query.metrics) {
+    if (writer_ == Writer::Agent) {
+      names.emplace_back(info(metric).name);
+    } else {
+      for (const auto& name : dcgm_names(info(metric))) names.push_back(name);
+    }
+  }
+  // Without `instance`: a store may also scrape the agents, and label those series by node too.
+  if (writer_ == Writer::Agent)
+    return fmt::format("{{__name__=~{},node={},cluster={},instance=\"\"}}", string_literal(join(names, "|")),
+                       string_literal(query.node), string_literal(cluster_));
+  return fmt::format("{{__name__=~{},{}=~{},GPU_I_ID=\"\"{}{}}}", string_literal(join(names, "|")),
+                     settings_.dcgm_node_label, string_literal(as_pattern(query.node) + "([.:].*)?"),
+                     settings_.dcgm_selector.empty() ? "" : ",", settings_.dcgm_selector);
+}
+
+Result<> RemoteSeries::read(const SeriesQuery& query, const Visit& visit) {
+  const auto headers = credential_headers(settings_);
+  if (!headers) return failure(headers);
+  os::HttpClient client(settings_.ca_file);
+  const std::string url = settings_.query_url + "/api/v1/query";
+  for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
+    // Stores differ on whether a range includes its start, so it is made wider and then clipped.
+    const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
+    const std::string form =
+        fmt::format("nocache=1&time={}&query={}", to / 1000 + 1,
+                    os::url_encoded(fmt::format("{}[{}s]", selector(query), (to - from) / 1000 + 3)));
+    auto reply = client.send({url, *headers, form}, os::Deadline::in(kPatience));
+    if (!reply) return failure(reply);
+    if (!reply->is_success())
+      return failure("{} answered {}: {}", os::url_to_show(url), reply->status, printable(reply->body, 200));
+    const auto found = parse_matrix(std::move(reply->body));
+    if (!found) return failure("{}: {}", os::url_to_show(url), found.error());
+
+    std::vector<int64_t> times;
+    for (const auto& one : *found) {
+      const auto before = static_cast<ptrdiff_t>(times.size());
+      for (const auto& point : one.points) times.push_back(point.first);
+      if (!std::is_sorted(times.begin() + before, times.end())) std::sort(times.begin() + before, times.end());
+      std::inplace_merge(times.begin(), times.begin() + before, times.end());
+      times.erase(std::unique(times.begin(), times.end()), times.end());
+    }
+    series::BlockBuilder builder;
+    builder.set_times(times);
+    for (const auto& one : *found) {
+      const auto fill = [&](const MetricInfo& metric, LabelSet labels, auto convert) {
+        auto& values = builder.values_of({std::string(metric.name), metric.precision}, std::move(labels));
+        for (const auto& [time, value] : one.points)
+          values[static_cast<size_t>(std::ranges::lower_bound(times, time) - times.begin())] = convert(value);
+      };
+      const auto label = [&](std::string_view name) { return std::string(label_of(one.labels, name)); };
+      if (const MetricInfo* metric = find_metric(label("__name__"))) {
+        LabelSet labels = one.labels;
+        std::erase_if(labels, [](const auto& each) { return has(Strings{"__name__", "node", "cluster"}, each.first); });
+        // VictoriaMetrics keeps fewer digits than a large counter has.
+        fill(*metric, std::move(labels), [&](double value) {
+          return series::from_steps(series::to_steps(value, metric->precision), metric->precision);
+        });
+      } else if (const MetricInfo* field = find_dcgm_metric(label("__name__"))) {
+        const std::string uuid = label("UUID").empty() ? label("gpu") : label("UUID");
+        fill(*field, {{"gpu", label("gpu")}, {"uuid", uuid}, {"job_id", label(settings_.dcgm_job_label)}},
+             [&](double value) { return from_dcgm(*field, value).value_or(NAN); });
+        fill(info(Metric::GpuInfo), {{"gpu", label("gpu")}, {"uuid", uuid}, {"model", label("modelName")}},
+             [](double) { return 1; });
+      }
+    }
+    if (const auto block = series::clipped(builder.take(), from, to); !block.columns.empty()) visit(block);
+  }
+  return {};
+}
+
+}  // namespace gpuward::store

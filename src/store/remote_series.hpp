@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/text.hpp"
+#include "store/series_source.hpp"
+
+namespace gpuward::store {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  std::string write_url;
+  std::string query_url;
+  std::string token_file;
+  std::string ca_file;
+  double settle_s = 60;
+  std::string dcgm_selector;
+  std::string dcgm_node_label = "Hostname";
+  std::string dcgm_job_label = "hpc_job";
+};
+
+// The header that a Prometheus-compatible store wants, if any. The file is read each time, since tokens rotate.
+Result<Strings> credential_headers(const Settings& settings);
+
+// Raw samples from a Prometheus-compatible store, by range selectors: query_range would resample them.
+class RemoteSeries : public SeriesSource {
+ public:
+  enum class Writer : uint8_t {
+    Agent,
+    DcgmExporter,  // Its series are given under our names, units and labels.
+  };
+
+  RemoteSeries(Settings settings, std::string cluster, Writer writer)
+      : settings_(std::move(settings)), cluster_(std::move(cluster)), writer_(writer) {}
+
+  Result<> read(const SeriesQuery& query, const Visit& visit) override;
+
+ private:
+  std::string selector(const SeriesQuery& query) const;
+
+  Settings settings_;
+  std::string cluster_;
+  Writer writer_;
+};
+
+}  // namespace gpuward::store

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "core/result.hpp"
+#include "series/block.hpp"
+
+namespace gpuward::store {
+
+struct SeriesQuery {
+  std::string node;
+  int64_t from_ms = 0;  // Both are included.
+  int64_t to_ms = 0;
+  std::vector<Metric> metrics;
+};
+
+// Where raw samples are read from. Thread-safe.
+class SeriesSource {
+ public:
+  using Visit = std::function<void(const series::Block&)>;
+
+  virtual ~SeriesSource() = default;
+  // Gives blocks in order of time, none of them empty. They overlap only if the node's clock was set back.
+  virtual Result<> read(const SeriesQuery& query, const Visit& visit) = 0;
+};
+
+}  // namespace gpuward::store

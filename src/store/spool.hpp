@@ -1,0 +1,55 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "link/batch.hpp"
+#include "store/sqlite.hpp"
+
+namespace gpuward::store {
+
+// What an agent has yet to deliver, in a file of bounded size. Thread-safe.
+class Spool {
+ public:
+  enum class Lane : uint8_t { Samples, Events };
+
+  struct Dropped {
+    int64_t samples = 0;  // Values.
+    int64_t events = 0;
+  };
+  struct Entry {
+    link::Record::Kind kind;
+    std::string payload;
+    int64_t values = 0;  // In a block of samples...
+    double time = 0;     // ...and the time of its first.
+  };
+
+  // ":memory:" makes one that does not outlive the process.
+  Spool(const std::string& path, size_t limit_bytes);
+
+  // On disk when it returns, with the `bookmark` if there is one. To make room it drops the oldest samples, and events
+  // only once there are no samples left.
+  void add(std::span<const Entry> entries, const std::optional<std::string>& bookmark = std::nullopt);
+  std::string bookmark();
+
+  // The oldest records of a lane: at least one if there is any, and no more once they pass `bytes`.
+  std::vector<link::Record> oldest(Lane lane, size_t bytes);
+  void remove(std::span<const link::Record> delivered);
+  // For a record that its receiver will never take.
+  void drop(const link::Record& refused);
+
+  Dropped dropped();
+  std::optional<double> oldest_sample_time();
+  int64_t bytes();
+
+ private:
+  int64_t used_bytes();
+  void count_and_delete(int64_t sequence);
+
+  std::mutex mutex_;
+  Sqlite sql_;
+  int64_t limit_;
+  std::string run_;
+};
+
+}  // namespace gpuward::store

@@ -1,0 +1,142 @@
+#include "tests/support/hub.hpp"
+#include "tests/support/simulated.hpp"
+
+// Cards through the real hub. The jobs are made up.
+namespace gpuward {
+namespace {
+
+TEST(Cards, TellEachKindOfJobApart) {
+  const TestHub hub;
+  const std::tuple<sim::Workload, std::string, Strings> kinds[] = {
+      {sim::training, "compute-bound", {}},
+      {sim::starved_training, "below-both-roofs", {}},
+      {sim::stencil, "memory-bound", {}},
+      {sim::dense_solver, "compute-bound", {}},
+      {sim::leaking, "compute-bound", {"warn job.memory_leak"}},
+      {sim::warming_up, "compute-bound", {}},
+      {sim::one_gpu_idle, "compute-bound", {"warn job.idle_gpu"}},
+      {sim::hanging, "below-both-roofs", {"critical job.hang"}}};
+  std::vector<Json> cards;
+  for (const auto& [workload, bound, rules] : kinds) {
+    const std::string id = hub.play(std::to_string(cards.size() + 1), workload, 40).id;
+    const Json& card = cards.emplace_back(hub.final_card(id));
+    EXPECT_EQ(card["roofline"]["bound"], bound) << id;
+    EXPECT_EQ(rules_in(card["findings"]), rules) << id;
+  }
+  // 2 minutes of start-up and two checkpoints of 44 s.
+  EXPECT_NEAR(cards[0]["activity"]["io"], 208.0 / 2400, 0.002);
+  // An H100 has 34 TFLOP/s of FP64 and 3,350 GB/s.
+  for (const auto& [card, fp64, dram] : {std::tuple(cards[2], 0.12, 0.8), {cards[3], 0.85, 0.2}}) {
+    const Json& point = card["roofline"]["point"];
+    EXPECT_EQ(point["pipe"], "fp64");
+    EXPECT_NEAR(point["tflops"].get<double>() / (fp64 * 34), 1, 0.01);
+    EXPECT_NEAR(point["flop_per_byte"].get<double>() / (fp64 / dram * 34'000 / 3350), 1, 0.01);
+  }
+  EXPECT_NEAR(cards[2]["summary"]["energy_j"].get<double>() / (8 * 520 * 2400), 1, 0.005);
+  EXPECT_EQ(cards[4]["findings"][0]["gpu"]["index"], 1);
+  EXPECT_NEAR(cards[4]["findings"][0]["evidence"]["mib_per_hour"], 12'000, 300);
+  EXPECT_EQ(cards[6]["findings"][0]["gpu"]["index"], 2);
+  EXPECT_EQ(cards[7]["findings"][0]["evidence"]["look_at"], Json({"job8-0 GPU 5"}));
+}
+
+TEST(Cards, OfAnArrayOfSeveralJobsAndOfAComparison) {
+  const TestHub hub;
+  hub.play("11", sim::training, 10, 1, {.array_job_id = "10", .array_task_id = "0"});
+  hub.play("10", sim::starved_training, 15, 1, {.array_job_id = "10", .array_task_id = "1"});
+  hub.play("12", sim::stencil, 5, 2);
+  for (const auto id : {"10", "11", "12"}) hub.final_card(id);
+  const auto card = [&](Strings arguments, const Strings& environment = {}) {
+    arguments.insert(arguments.begin(), {"report", "--json"});
+    const Ran ran = hub.command(arguments, environment);
+    return ran.code == 0 ? Json::parse(ran.out) : Json{{"title", ran.err}};
+  };
+  EXPECT_EQ(card({"10"})["title"], "Array 10");
+  EXPECT_NEAR(card({"10", "12", "10_0"})["summary"]["gpu_hours"], (80 + 120 + 80) / 60.0, 0.02);
+  EXPECT_EQ(card({}, {"SLURM_JOB_ID=12"})["summary"]["gpus"], 16);
+  EXPECT_EQ(card({}, {"SLURM_JOB_ID=10", "SLURM_ARRAY_JOB_ID=10", "SLURM_ARRAY_TASK_ID=1"})["title"], "Job 10_1");
+  EXPECT_EQ(card({"10_0", "10_1", "--compare"})["headline"], "Job 10_1 regressed against Job 10_0.");
+  for (const auto& [arguments, message] : {std::pair(Strings{"99"}, "knows no job 99"), {{"12", "--compare"}, "takes 2 to 16 jobs"},
+                                           {{"12", "--attempt", "3"}, "attempt 3"}, {{"1&x=y"}, "not a job's id"},
+                                           {{"12", "--html", "/no/such/x.html"}, "cannot write /no/such/x.html"},
+                                           {{"12", "--hub", free_address()}, "is `gpuward hub` running?"}}) {
+    EXPECT_THAT(card(arguments)["title"].get<std::string>(), HasSubstr(message));
+  }
+}
+
+TEST(Cards, AreMadeOnceAndOutliveTheSamples) {
+  TestHub hub;
+  hub.play("1", sim::one_gpu_idle, 20);
+  const Json card = hub.final_card("1");
+  const auto samples = [&] { return hub.get("series?node=job1-0&metric=gpuward_gpu_power_watts&step=0")["items"][0]["times"].size(); };
+  EXPECT_EQ(samples(), 5);  // The first series is that of GPU 0 with no job.
+  hub.stop();
+  hub.configure("hub.sample_days = 0\nreport.idle_s = 9999");
+  hub.start();
+  const std::string early = fmt::format("series?node=job1-0&metric=gpuward_gpu_power_watts&to={:.0f}", os::now().wall - 800);
+  EXPECT_TRUE(eventually([&] { return hub.get(early)["items"].empty(); }));
+  EXPECT_EQ(hub.final_card("1"), card);
+}
+
+TEST(Cards, WaitForANodeWhoseSamplesAreLate) {
+  const TestHub hub;
+  std::vector<sim::PlayedNode> nodes{{"n1", 1}, {"n2", 2}};
+  const double start = std::floor(os::now().wall) - 1000;
+  std::vector<link::Batch> late;
+  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 900}}, sim::stencil, start + 900, [&](link::Batch batch) {
+    if (batch.node == "n2") {
+      late.push_back(batch);
+      auto report = must(link::decode_report(batch.records[1].payload));
+      report.delivered_until = 0;
+      batch.records = {{link::Record::Kind::Report, "", 0, link::encode_report(report)}};
+    }
+    hub.send(batch);
+  });
+  hub.final_card(hub.play("2", sim::stencil, 1).id);  // The hub has looked at every ended job since.
+  const Json early = hub.get("jobs/1/card");
+  EXPECT_EQ(std::pair(early["final"], early["summary"]["gpus"]), std::pair(Json(false), Json(8)));
+  EXPECT_THAT(dump(early["not_measured"]), HasSubstr("n2: no samples"));
+  for (auto& batch : late) {
+    if (&batch != &late.back()) batch.records.pop_back();
+    hub.send(batch);
+  }
+  EXPECT_EQ(hub.final_card("1")["summary"]["gpus"], 16);
+}
+
+TEST(Watching, RaisesACardsFindingsWhileTheJobRunsEvenAcrossARestart) {
+  TestHub hub;
+  std::vector<sim::PlayedNode> nodes{{"n1", 1}};
+  const double start = std::floor(os::now().wall) - 2000;
+  const JobRecord job{.id = "1", .start = {start}, .gpus = 8};
+  sim::play_job(nodes, job, sim::hanging, start + 1700, [&](const link::Batch& batch) { hub.send(batch); });
+  EXPECT_TRUE(eventually([&] { return hub.get("jobs/1")["verdict"] == "ok"; }));
+  hub.kill();
+  hub.start();
+  hub.send(nodes[0].batch(start + 1700, 150));
+  EXPECT_TRUE(eventually([&] { return rules_in(hub.get("findings?job=1")["items"]) == Strings{"critical job.hang"}; }));
+  EXPECT_THAT(hub.command({"status"}).out, HasSubstr("job.hang job 1: suspected hang: 7 of 8 GPUs"));
+
+  nodes[0].start_job(job, sim::stencil);
+  hub.send(nodes[0].batch(start + 1850, 60));
+  EXPECT_TRUE(eventually([&] { return hub.get("findings")["items"].empty(); }));
+  EXPECT_THAT(rules_in(hub.get("findings?state=closed")["items"]), ElementsAre("critical job.hang"));
+  EXPECT_THAT(rules_in(hub.get("jobs/1/card")["findings"]), testing::Contains("warn job.hang"));
+}
+
+TEST(Jobs, ArePagedAndSearchedAsText) {
+  const TestHub hub;
+  for (int id = 1; id <= 7; ++id) hub.play(std::to_string(id), sim::stencil, 0.1, 1, {.name = id == 3 ? "100%_'; --" : "Plain"});
+  Strings ids;
+  for (Json next = ""; !next.is_null();) {
+    const Json page = hub.get("jobs?limit=3&after=" + os::url_encoded(next.get<std::string>()));
+    for (const auto& job : page["items"]) ids.push_back(job["id"]);
+    next = page["next"];
+  }
+  EXPECT_THAT(ids, ElementsAre("7", "6", "5", "4", "3", "2", "1"));
+  for (const auto& [text, count] : {std::pair("%", 1), {"'; --", 1}, {"PLAIN", 6}, {"p_a", 0}})
+    EXPECT_EQ(hub.get("jobs?q=" + os::url_encoded(text))["items"].size(), count) << text;
+  for (const auto route : {"jobs?limit=0", "jobs?state=odd", "findings?limit=x", "series?node=job1-0&metric=none", "series?node=job1-0&from=9&to=1"})
+    EXPECT_EQ(hub.call(route).status, 400) << route;
+}
+
+}  // namespace
+}  // namespace gpuward
