@@ -1,0 +1,125 @@
+// The page, the file and the API's description, against the real hub.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import test from "node:test";
+import { assertSound, chart, panel, shows, stat, withPage } from "./support/browser.js";
+import { openFile } from "./support/card-file.js";
+import { startDemo } from "./support/demo.js";
+import { assertDescribed, description, routeOf } from "./support/openapi.js";
+import { scratch } from "./support/paths.js";
+
+const demo = await startDemo();
+const called = new Set();
+
+/** Every answer that these tests get is held against the description. */
+async function call(target, { status = 200, ...request } = {}) {
+  const response = await fetch(`${demo.url}api/v1${target}`, request);
+  const body = await response.json();
+  assert.equal(response.status, status, `${target}: ${JSON.stringify(body)}`);
+  assertDescribed(request.method ?? "get", target, status, body);
+  called.add(routeOf(target.split("?")[0]));
+  return body;
+}
+
+async function items(target) {
+  const page = await call(target);
+  assert.ok(page.items.length > 0, `${target} is empty`);
+  return page.items;
+}
+
+await test("the real hub", async (suite) => {
+  const nodes = await items("/nodes");
+  const faulty = nodes.find(({ verdict }) => verdict === "critical");
+  const finished = await items("/jobs?state=finished");
+  const [running] = await items("/jobs?state=running");
+  const pair = `${finished[0].id},${running.id}`;
+
+  await suite.test("answers every route as openapi.json says", async () => {
+    assert.deepEqual(await (await fetch(`${demo.url}api/v1/openapi.json`)).json(), description);
+    for (const target of [
+      "/session",
+      "/status",
+      `/nodes/${faulty.name}`,
+      `/cards?jobs=${pair}`,
+      `/cards?jobs=${pair}&compare=true`,
+    ])
+      await call(target);
+    for (const { id } of [...finished, running]) {
+      await call(`/jobs/${id}`);
+      await call(`/jobs/${id}/card`);
+    }
+    await items("/rules");
+    await items("/findings?state=all");
+    await items(`/nodes/${faulty.name}/actions`);
+    await items(`/series?node=${faulty.name}&metric=gpuward_gpu_power_watts`);
+    await call("/links", { method: "post" });
+    assert.deepEqual([...called].sort(), Object.keys(description.paths).sort());
+
+    const first = await call("/nodes?limit=1");
+    assert.equal((await items(`/nodes?limit=1&after=${encodeURIComponent(first.next)}`))[0].name, nodes[1].name);
+    await call("/nodes?limit=many", { status: 400 });
+    await call("/jobs/999999999/card", { status: 404 });
+    await call("/session", { status: 401, headers: { authorization: "Bearer wrong" } });
+  });
+
+  await suite.test("shows its cluster, a faulty node and the findings", () =>
+    withPage(async (page) => {
+      await page.goto(demo.url);
+      await shows(page.getByRole("banner"), "Simulated hardware");
+      await shows(stat(page, "Healthy nodes"), `of ${nodes.length}`);
+      assert.equal(await page.locator(".tile").count(), nodes.length);
+      await assertSound(page);
+      await page.locator(".tile.critical").filter({ hasText: faulty.name }).click();
+      const lasting = faulty.findings.find(({ rule }) => rule === "gpu.lost");
+      await shows(page.locator(".finding"), lasting.summary);
+      await chart(page, "Power").waitFor();
+      assert.equal(await chart(page, "Power").locator(".line").count(), faulty.gpus.length);
+      await assertSound(page);
+      await page.getByRole("link", { name: "Findings" }).click();
+      await page.getByText(lasting.rule, { exact: true }).click();
+      await shows(page.locator("main"), (await items("/rules")).find(({ rule }) => rule === lasting.rule).title);
+    }),
+  );
+
+  await suite.test("shows each job's card, a workflow and a comparison", () =>
+    withPage(async (page) => {
+      for (const job of [...finished, running]) {
+        await page.goto(`${demo.url}#/jobs`);
+        await page.locator(`a[href="#/jobs/${job.id}?attempt=${job.attempt}"]`).click();
+        await shows(page.locator("h1"), `Job ${job.id}`);
+        await shows(panel(page, "Verdict"), job.end ? job.headline : "figures so far");
+        await page.locator("canvas").waitFor();
+        await assertSound(page);
+      }
+      await page.goto(`${demo.url}#/cards?jobs=${pair}`);
+      await shows(panel(page, "Jobs"), `Job ${running.id}`);
+      await assertSound(page);
+      await page.goto(`${demo.url}#/cards?jobs=${pair}&compare=true`);
+      await shows(panel(page, "Side by side"), `Job ${running.id}`);
+      await assertSound(page);
+    }),
+  );
+
+  await suite.test("opens the link that the command line signs", () =>
+    withPage(async (page) => {
+      await page.goto(demo.gpuward("report", finished[0].id, "--link").match(/http:\S+/)[0]);
+      await shows(panel(page, "Verdict"), finished[0].headline);
+      assert.doesNotMatch(page.url(), /token/);
+    }),
+  );
+
+  await suite.test("gives an HTML file that needs nothing else", () =>
+    withPage(async (page) => {
+      const path = join(scratch, "real.html");
+      demo.gpuward("report", finished[0].id, "--html", path);
+      const requests = await openFile(page, path);
+      await shows(panel(page, "Verdict"), finished[0].headline);
+      await shows(page.getByRole("banner"), "Simulated hardware");
+      await page.locator("canvas").waitFor();
+      await assertSound(page);
+      assert.deepEqual(requests, []);
+    }),
+  );
+});
+
+await demo.stop();

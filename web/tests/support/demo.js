@@ -1,0 +1,29 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { built, scratch } from "./paths.js";
+
+/** The real hub, fed by the demo's simulated cluster, at a free port on loopback. */
+export async function startDemo() {
+  const child = spawn(built("bin/gpuward"), ["demo", "--serve"], {
+    cwd: scratch,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(child, "exit");
+  process.on("exit", () => child.kill());
+  const url = await new Promise((resolve, reject) => {
+    createInterface(child.stdout).on("line", (line) => {
+      const [, address] = line.match(/The page is at (http:\/\/127\.0\.0\.1:\d+\/)/) ?? [];
+      if (address) resolve(address);
+    });
+    exited.then(([code]) => reject(new Error(`the demo exited with ${code} before it served`)), reject);
+  });
+  return {
+    url,
+    gpuward: (...words) => execFileSync(built("bin/gpuward"), ["--hub", url, ...words], { encoding: "utf8" }),
+    async stop() {
+      child.kill();
+      await exited;
+    },
+  };
+}
