@@ -46,6 +46,7 @@ bool all_met();
 void bench_hooks(const Options& options);
 void bench_agent(const Options& options);
 void bench_logs(const Options& options);
+void bench_hub(const Options& options);
 void bench_report();
 
 }  // namespace gpuward::bench

@@ -8,13 +8,11 @@ int main(int argc, char** argv) {
     const std::string argument = argv[i];
     if ((argument == "--data" || argument == "--gcm") && i + 1 < argc) {
       (argument == "--data" ? options.data : options.gcm) = os::absolute(argv[++i]);
-    } else if (has(Strings{"hooks", "agent", "logs", "report"}, argument)) {
+    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report"}, argument)) {
       chosen.push_back(argument);
     } else {
-      fmt::print(
-          "Usage: ./dev bench [hooks] [agent] [logs] [report] [--gcm HEALTH_CHECKS] [--data DIR]\nExits 1 if a target "
-          "is "
-          "missed.\n");
+      fmt::print("Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [--gcm HEALTH_CHECKS] [--data DIR]\n");
+      fmt::print("Exits 1 if a target is missed.\n");
       return argument == "--help" ? 0 : 3;
     }
   }
@@ -24,6 +22,7 @@ int main(int argc, char** argv) {
     if (chosen.empty() || has(chosen, "hooks")) bench::bench_hooks(options);
     if (chosen.empty() || has(chosen, "agent")) bench::bench_agent(options);
     if (chosen.empty() || has(chosen, "logs")) bench::bench_logs(options);
+    if (chosen.empty() || has(chosen, "hub")) bench::bench_hub(options);
     if (chosen.empty() || has(chosen, "report")) bench::bench_report();
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());

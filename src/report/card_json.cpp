@@ -9,12 +9,10 @@ void shorten_numbers(Json& json) {
   if (json.is_structured()) {
     for (auto& child : json) shorten_numbers(child);
   } else if (json.is_number_float()) {
-    const double value = json.get<double>();
-    if (value == std::floor(value) && std::abs(value) < 1e15) {
-      json = static_cast<int64_t>(value);
-    } else {
-      json = to_number<double>(fmt::format("{:.9g}", value));
-    }
+    const auto is_whole = [](double value) { return value == std::floor(value) && std::abs(value) < 1e15; };
+    const double exact = json.get<double>();
+    const auto value = is_whole(exact) ? exact : to_number<double>(fmt::format("{:.9g}", exact));
+    json = value && is_whole(*value) ? Json(static_cast<int64_t>(*value)) : Json(value);
   }
 }
 

@@ -51,6 +51,9 @@ void list_unmeasured(const Input& input, Card& card) {
       fmt::format("{} of the time, which falls in gaps between samples. A gap is not counted as idle.",
                   percent_text(1 - input.covered_ratio)));
 
+  if (any([](const Symptoms& each) { return !each.spinning.empty(); }) && timed)
+    card.notes.emplace_back(
+        "A GPU that spins reads as busy, so the utilisation, the used hours and the compute share include the hang.");
   if (any([](const Symptoms& each) { return each.gpu.mig_instance.has_value(); }) && input.subject.job)
     card.notes.emplace_back("A MIG instance's power and energy are estimates: the board's, shared out by memory size.");
 }

@@ -7,7 +7,7 @@
 namespace gpuward::report {
 namespace {
 
-constexpr double kPoorUtilization = 0.3;
+constexpr double kPoorUtilization = 0.5;
 constexpr double kGoodUtilization = 0.7;
 constexpr double kLongEnoughToBlame = 5 * kMinute;
 
@@ -122,8 +122,8 @@ void give_verdict(Card& card) {
   Verdict verdict = std::max(worst(card.findings), s.utilization ? Verdict::Ok : Verdict::Unknown);
   // From a file, a low mean may only say that other people's GPUs were idle.
   const bool is_own = card.job || !card.runs.empty() || s.gpus.value_or(1) == 1 || s.load_balance.value_or(1) > 0.8;
-  if (s.utilization && *s.utilization < kPoorUtilization && s.duration_s >= kLongEnoughToBlame && is_own)
-    verdict = std::max(verdict, Verdict::Warn);
+  if (s.utilization && *s.utilization < kPoorUtilization)
+    verdict = std::max(verdict, s.duration_s >= kLongEnoughToBlame && is_own ? Verdict::Warn : Verdict::Unknown);
   card.verdict = name(verdict);
 
   card.headline = usage_text(card);

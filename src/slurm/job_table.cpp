@@ -82,12 +82,15 @@ Result<std::vector<JobRecord>> parse_rows(std::string_view output, size_t more_f
 }  // namespace
 
 Result<std::vector<JobRecord>> parse_queue(std::string_view output) {
-  return parse_rows(output, 3, [](std::span<const std::string_view> rest, JobRecord& job) {
+  auto jobs = parse_rows(output, 3, [](std::span<const std::string_view> rest, JobRecord& job) {
     job.attempt = to_number<int>(rest[2]).value_or(0);
     if (!to_number<uint32_t>(rest[1])) return;
     job.array_job_id = rest[0];
     job.array_task_id = rest[1];
   });
+  // While a requeued job completes, its row has the times of one run and the count of the next.
+  if (jobs) std::erase_if(*jobs, [](const JobRecord& job) { return job.state == "COMPLETING" && job.attempt > 0; });
+  return jobs;
 }
 
 Result<std::vector<JobRecord>> parse_accounting(std::string_view output) {

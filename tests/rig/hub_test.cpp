@@ -22,18 +22,25 @@ class WithHub : public Cluster {
     // Users may have no way into the build tree.
     std::filesystem::copy_file(sim::product_path("gpuward"), scratch() + "/bin/gpuward");
     write(hub_root() + std::string(os::paths::kConfig),
-          fmt::format("hub.listen = ':10410'\nhub.poll_s = 0.5\nslurm.bin_dir = '/usr/bin'\nslurm.conf = '{}/etc/slurm.conf'\n", rig_directory()));
+          fmt::format(
+              "hub.listen = ':10410'\nhub.poll_s = 0.5\nslurm.bin_dir = '/usr/bin'\nslurm.conf = '{}/etc/slurm.conf'\n",
+              rig_directory()));
     start_hub();
     for (int node = 1; node <= nodes; ++node) {
-      configure(node, "hub.url = 'http://ctl:10410'\nagent.batch_s = 0.5\nslurm.node_name = 'gpu" + std::to_string(node) + "'\n" + node_toml);
-      machine(node).node.write(std::string(os::paths::kAgentToken), gpuward({"--root", hub_root(), "hub", "token", "--node", fmt::format("gpu{}", node)}).out);
+      configure(node, "hub.url = 'http://ctl:10410'\nagent.batch_s = 0.5\nslurm.node_name = 'gpu" +
+                          std::to_string(node) + "'\n" + node_toml);
+      machine(node).node.write(
+          std::string(os::paths::kAgentToken),
+          gpuward({"--root", hub_root(), "hub", "token", "--node", fmt::format("gpu{}", node)}).out);
     }
   }
   void start_hub() { hub_.emplace(hub_root(), launcher("ctl")); }
   std::string hub_root() const { return scratch() + "/hub"; }
 
   Ran as(const std::string& user, const Strings& arguments, const std::string& token = "") const {
-    Strings command{"runuser", "-u", user, "--", "env", "GPUWARD_TOKEN=" + token, scratch() + "/bin/gpuward", "--hub", "http://ctl:10410"};
+    Strings command{
+        "runuser",         "-u", user, "--", "env", "GPUWARD_TOKEN=" + token, scratch() + "/bin/gpuward", "--hub",
+        "http://ctl:10410"};
     command.insert(command.end(), arguments.begin(), arguments.end());
     return on("gpu1", command);
   }
@@ -42,7 +49,8 @@ class WithHub : public Cluster {
     arguments.insert(arguments.begin(), {"report", "--json"});
     Ran ran;
     Json card;
-    const bool is_there = eventually([&] { return (ran = as(user, arguments)).code == 0 && is_ready(card = Json::parse(ran.out)); }, 90);
+    const bool is_there =
+        eventually([&] { return (ran = as(user, arguments)).code == 0 && is_ready(card = Json::parse(ran.out)); }, 90);
     if (!is_there) throw std::runtime_error(ran.err + ran.out.substr(0, 1500));
     return card;
   }
@@ -73,12 +81,22 @@ TEST_F(WithHub, TwoUsersGetTheirOwnCardsAndNotEachOthers) {
   const auto facts = [](const Json& card) {
     Strings gpus;
     for (const auto& gpu : card["gpus"]) gpus.push_back(gpu["label"]);
-    return Json{card["job"]["user"], card["job"]["name"], card["job"]["state"], card["job"]["cluster"], card["summary"]["utilization"], join(gpus, ", "), card["findings"].size()};
+    return Json{card["job"]["user"],
+                card["job"]["name"],
+                card["job"]["state"],
+                card["job"]["cluster"],
+                card["summary"]["utilization"],
+                join(gpus, ", "),
+                card["findings"].size()};
   };
-  EXPECT_EQ(facts(final_card("alice", {alices})), (Json{"alice", valid_utf8(name), "CANCELLED", "rig", 0.9, "gpu1 GPU 0, gpu1 GPU 1, gpu2 GPU 0, gpu2 GPU 1", 0}));
-  EXPECT_EQ(facts(final_card("bob", {bobs})), (Json{"bob", "bobs", "CANCELLED", "rig", 0.3, "gpu2 GPU 2, gpu2 GPU 3, gpu2 GPU 4", 1}));
+  EXPECT_EQ(facts(final_card("alice", {alices})), (Json{"alice", valid_utf8(name), "CANCELLED", "rig", 0.9,
+                                                        "gpu1 GPU 0, gpu1 GPU 1, gpu2 GPU 0, gpu2 GPU 1", 0}));
+  EXPECT_EQ(facts(final_card("bob", {bobs})),
+            (Json{"bob", "bobs", "CANCELLED", "rig", 0.3, "gpu2 GPU 2, gpu2 GPU 3, gpu2 GPU 4", 1}));
 
-  for (const auto& [user, arguments] : {std::pair("alice", Strings{"report", bobs}), {"bob", {"report", alices}}, {"bob", {"report", bobs, alices, "--compare"}}})
+  for (const auto& [user, arguments] : {std::pair("alice", Strings{"report", bobs}),
+                                        {"bob", {"report", alices}},
+                                        {"bob", {"report", bobs, alices, "--compare"}}})
     EXPECT_THAT(as(user, arguments).err, HasSubstr("knows no job"));
   EXPECT_THAT(as("bob", {"status"}).err, HasSubstr("for operators"));
   EXPECT_EQ(as("root", {"report", alices, bobs}).code, 0);
@@ -87,7 +105,8 @@ TEST_F(WithHub, TwoUsersGetTheirOwnCardsAndNotEachOthers) {
   EXPECT_EQ(as("bob", {"report", alices}, link).code, 3);
   // Beyond loopback, even root on the hub's own machine needs a credential.
   write(scratch() + "/no-munge.toml", "hub.munge_socket = '/nonexistent'");
-  EXPECT_THAT(on("ctl", {scratch() + "/bin/gpuward", "--config", scratch() + "/no-munge.toml", "status"}).err, HasSubstr("needs to know who you are"));
+  EXPECT_THAT(on("ctl", {scratch() + "/bin/gpuward", "--config", scratch() + "/no-munge.toml", "status"}).err,
+              HasSubstr("needs to know who you are"));
 }
 
 TEST_F(WithHub, JobsThatRanWhileTheHubWasAwayComeFromAccounting) {
@@ -96,12 +115,18 @@ TEST_F(WithHub, JobsThatRanWhileTheHubWasAwayComeFromAccounting) {
   start_agent(1);
   hub_.reset();
   const std::string array = submit({"--gres=gpu:1", "--array=3-4%1", "-J", "x|y\nz"}, "sleep 2");
-  ASSERT_TRUE(eventually([&] { return lines(on("ctl", {"sacct", "-nX", "-j", array, "-o", "State"}).out) == std::vector<std::string_view>(2, " COMPLETED "); }, 90));
+  ASSERT_TRUE(eventually(
+      [&] {
+        return lines(on("ctl", {"sacct", "-nX", "-j", array, "-o", "State"}).out) ==
+               std::vector<std::string_view>(2, " COMPLETED ");
+      },
+      90));
   rig("stop", "slurmctld");
   start_hub();
   const Json card = final_card("alice", {array});
   ASSERT_EQ(card["runs"].size(), 2);
-  EXPECT_EQ(Json({card["runs"][1]["title"], card["runs"][1]["job"]["name"], card["runs"][1]["job"]["account"], card["summary"]["utilization"]}),
+  EXPECT_EQ(Json({card["runs"][1]["title"], card["runs"][1]["job"]["name"], card["runs"][1]["job"]["account"],
+                  card["summary"]["utilization"]}),
             Json({"Job " + array + "_4", "x|y\nz", "research", 0.6}));
   EXPECT_THAT(as("root", {"status"}).out, HasSubstr("problem with Slurm:"));
 }
@@ -116,7 +141,8 @@ TEST_F(WithHub, ARequeuedJobHasACardForEachAttempt) {
   EXPECT_EQ(final_card("alice", {job, "--attempt", "0"})["summary"]["utilization"], 0.2);
   machine(1).node.set_load(0, 0.8);
   on("ctl", {"scontrol", "update", "job=" + job, "starttime=now"});
-  const Json second = card_once("alice", {job}, [](Json& card) { return card["job"]["attempt"] == 1 && card["summary"]["samples"] >= 10; });
+  const Json second = card_once(
+      "alice", {job}, [](Json& card) { return card["job"]["attempt"] == 1 && card["summary"]["samples"] >= 10; });
   EXPECT_EQ(second["summary"]["utilization"], 0.8);
 }
 
@@ -127,8 +153,11 @@ TEST_F(WithHub, GrantsJudgedDrainsUpToTheLimitAndStatusSaysWhyEachNodeIsOut) {
   ASSERT_TRUE(eventually([&] { return contains(hub_->log(), "refused a judged drain") && drained_nodes() == 3; }));
   for (const int node : {1, 2, 3}) EXPECT_THAT(machine(node).actions(), Not(testing::Contains("undo")));
   std::string text;
-  EXPECT_TRUE(eventually([&] { return contains(text = as("root", {"status"}).out, "3 critical, 1 unknown; 3 out of service"); })) << text;
-  for (const auto part : {"by gpuward: \"gpuward: gpu.count\"", "critical  gpu.count", "gpu4: no agent, idle+drain", "by someone else: \"new|fans\""})
+  EXPECT_TRUE(eventually([&] {
+    return contains(text = as("root", {"status"}).out, "3 critical, 1 unknown; 3 out of service");
+  })) << text;
+  for (const auto part : {"by gpuward: \"gpuward: gpu.count\"", "critical  gpu.count", "gpu4: no agent, idle+drain",
+                          "by someone else: \"new|fans\""})
     EXPECT_THAT(text, HasSubstr(part));
   EXPECT_EQ(Json::parse(as("root", {"status", "gpu[3-4]", "--json"}).out)["nodes"].size(), 2);
 }

@@ -15,7 +15,8 @@ TestHub::TestHub(const std::string& toml, const std::string& address) : address_
 }
 
 void TestHub::configure(const std::string& toml) {
-  write(path() + std::string(os::paths::kConfig), fmt::format("hub.listen = '{}'\nhub.poll_s = 0.1\n{}\n", address_, toml));
+  write(path() + std::string(os::paths::kConfig),
+        fmt::format("hub.listen = '{}'\nhub.poll_s = 0.1\n{}\n", address_, toml));
 }
 
 void TestHub::kill() {
@@ -23,7 +24,8 @@ void TestHub::kill() {
   stop();
 }
 
-os::HttpClient::Reply TestHub::call(const std::string& route, const std::string& token, std::optional<std::string> body) const {
+os::HttpClient::Reply TestHub::call(const std::string& route, const std::string& token,
+                                    std::optional<std::string> body) const {
   const Strings headers = token.empty() ? Strings{} : Strings{"Authorization: Bearer " + token};
   return must(os::HttpClient().send({url() + "/api/v1/" + route, headers, body}, os::Deadline::in(120)));
 }
@@ -41,7 +43,6 @@ void TestHub::send(const link::Batch& batch) const {
 
 Ran TestHub::command(Strings arguments, Strings environment) const {
   arguments.insert(arguments.begin(), {"--root", path()});
-  environment.insert(environment.begin(), "SLURM_ARRAY_TASK_ID=");
   return gpuward(arguments, environment);
 }
 
@@ -51,7 +52,8 @@ std::string TestHub::token(const std::string& option, const std::string& name) c
   return token;
 }
 
-JobRecord TestHub::play(const std::string& id, sim::Workload workload, double minutes, size_t nodes, JobRecord job) const {
+JobRecord TestHub::play(const std::string& id, sim::Workload workload, double minutes, size_t nodes,
+                        JobRecord job) const {
   std::vector<sim::PlayedNode> played;
   for (size_t node = 0; node < nodes; ++node) played.emplace_back(fmt::format("job{}-{}", id, node), node + 1);
   job.id = id;
@@ -67,7 +69,8 @@ Json TestHub::final_card(const std::string& id) const {
     card = Json::parse(call("jobs/" + id + "/card").body);
     return card.value("final", false);
   });
-  if (!is_final) throw std::runtime_error(fmt::format("job {} got no final card: {}\n{}", id, dump(card).substr(0, 600), log()));
+  if (!is_final)
+    throw std::runtime_error(fmt::format("job {} got no final card: {}\n{}", id, dump(card).substr(0, 600), log()));
   return card;
 }
 
@@ -77,7 +80,8 @@ std::string TestHub::agent_settings(const std::string& node) const {
 
 Strings rules_in(const Json& findings) {
   Strings rules;
-  for (const auto& each : findings) rules.push_back(fmt::format("{} {}", each.value("severity", ""), each.value("rule", "")));
+  for (const auto& each : findings)
+    rules.push_back(fmt::format("{} {}", each.value("severity", ""), each.value("rule", "")));
   return rules;
 }
 

@@ -21,7 +21,8 @@ class TestHub {
   void kill();
 
   // A `token` of nothing sends no credential.
-  os::HttpClient::Reply call(const std::string& route, const std::string& token = "", std::optional<std::string> body = std::nullopt) const;
+  os::HttpClient::Reply call(const std::string& route, const std::string& token = "",
+                             std::optional<std::string> body = std::nullopt) const;
   // Throws unless the answer is 200.
   Json get(const std::string& route) const;
   void send(const link::Batch& batch) const;
@@ -29,7 +30,8 @@ class TestHub {
   std::string token(const std::string& option, const std::string& name) const;
 
   // Plays a job of whole nodes that ended a while ago, and gives its record.
-  JobRecord play(const std::string& id, sim::Workload workload, double minutes, size_t nodes = 1, JobRecord more = {}) const;
+  JobRecord play(const std::string& id, sim::Workload workload, double minutes, size_t nodes = 1,
+                 JobRecord more = {}) const;
   Json final_card(const std::string& id) const;
 
   // For an agent's config.

@@ -16,19 +16,31 @@ std::string user_token(const TestHub& hub, const std::string& user, std::optiona
 TEST(Access, EveryRouteAnswersOnlyThoseItIsFor) {
   const TestHub hub("hub.trust_local = false");
   hub.play("1", sim::stencil, 0.1, 1, {.user = "alice"});
-  const Strings tokens{"", hub.token("--node", "job1-0"), hub.token("--node", "other"), user_token(hub, "alice"), user_token(hub, "bob"), hub.token("--operator", "carol")};
+  const Strings tokens{"",
+                       hub.token("--node", "job1-0"),
+                       hub.token("--node", "other"),
+                       user_token(hub, "alice"),
+                       user_token(hub, "bob"),
+                       hub.token("--operator", "carol")};
   // For nobody, the node, another node, the job's owner, another user, and an operator.
-  const std::map<std::string, std::vector<int>> expected{
-      {"batches", {401, 200, 403, 403, 403, 403}},          {"drain-grants", {401, 503, 403, 403, 403, 403}},
-      {"links", {401, 403, 403, 200, 200, 200}},            {"session", {401, 403, 403, 200, 200, 200}},
-      {"rules", {401, 403, 403, 200, 200, 200}},            {"jobs", {401, 403, 403, 200, 200, 200}},
-      {"jobs/{}", {401, 403, 403, 200, 404, 200}},          {"jobs/{}/card", {401, 403, 403, 200, 404, 200}},
-      {"cards", {401, 403, 403, 200, 404, 200}},            {"status", {401, 403, 403, 403, 403, 200}},
-      {"nodes", {401, 403, 403, 403, 403, 200}},            {"nodes/{}", {401, 403, 403, 403, 403, 200}},
-      {"nodes/{}/actions", {401, 403, 403, 403, 403, 200}}, {"findings", {401, 403, 403, 403, 403, 200}},
-      {"series", {401, 403, 403, 403, 403, 200}}};
+  const std::map<std::string, std::vector<int>> expected{{"batches", {401, 200, 403, 403, 403, 403}},
+                                                         {"drain-grants", {401, 503, 403, 403, 403, 403}},
+                                                         {"links", {401, 403, 403, 200, 200, 200}},
+                                                         {"session", {401, 403, 403, 200, 200, 200}},
+                                                         {"rules", {401, 403, 403, 200, 200, 200}},
+                                                         {"jobs", {401, 403, 403, 200, 200, 200}},
+                                                         {"jobs/{}", {401, 403, 403, 200, 404, 200}},
+                                                         {"jobs/{}/card", {401, 403, 403, 200, 404, 200}},
+                                                         {"cards", {401, 403, 403, 200, 404, 200}},
+                                                         {"status", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes/{}", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes/{}/actions", {401, 403, 403, 403, 403, 200}},
+                                                         {"findings", {401, 403, 403, 403, 403, 200}},
+                                                         {"series", {401, 403, 403, 403, 403, 200}}};
   for (const auto& route : hub::all_routes()) {
-    const std::string path = fmt::format(fmt::runtime(route.path), route.path.starts_with("jobs") ? "1" : "job1-0") + "?node=job1-0&jobs=1&metric=gpuward_gpu_up";
+    const std::string path = fmt::format(fmt::runtime(route.path), route.path.starts_with("jobs") ? "1" : "job1-0") +
+                             "?node=job1-0&jobs=1&metric=gpuward_gpu_up";
     const auto body = route.method == "POST" ? std::optional(link::encode_batch({"job1-0"})) : std::nullopt;
     std::vector<int> statuses;
     for (const auto& token : tokens) statuses.push_back(hub.call(path, token, body).status);
@@ -57,16 +69,19 @@ TEST(Access, TokensCannotBeAlteredAndEndWhenTheyShould) {
   EXPECT_EQ(hub.command({"hub", "revoke", "--user", "alice"}).code, 0);
   EXPECT_EQ(status(link), 401);
   EXPECT_EQ(status(user_token(hub, "alice")), 200);
-  struct stat file {};
+  struct stat file{};
   ASSERT_EQ(stat((hub.path() + std::string(os::paths::kHubDatabase)).c_str(), &file), 0);
   EXPECT_EQ(file.st_mode & 077, 0);
 }
 
 TEST(Access, OnLoopbackCallersAreKnownByTheirSocketUnlessSomethingStandsBetween) {
   const TestHub hub;
-  const auto status = [&](const Strings& headers) { return must(os::HttpClient().send({hub.url() + "/api/v1/status", headers}, os::Deadline::in(30))).status; };
+  const auto status = [&](const Strings& headers) {
+    return must(os::HttpClient().send({hub.url() + "/api/v1/status", headers}, os::Deadline::in(30))).status;
+  };
   EXPECT_EQ(status({}), 200);
-  for (const auto header : {"X-Forwarded-For: 192.0.2.1", "Host: example.org:10410", "Origin: http://example.org"}) EXPECT_EQ(status({header}), 401) << header;
+  for (const auto header : {"X-Forwarded-For: 192.0.2.1", "Host: example.org:10410", "Origin: http://example.org"})
+    EXPECT_EQ(status({header}), 401) << header;
 }
 
 TEST(Access, ALargeBodyIsReadOnlyFromAnAgentAndOnlyUpToTheLimit) {
@@ -83,20 +98,28 @@ TEST(Access, ALargeBodyIsReadOnlyFromAnAgentAndOnlyUpToTheLimit) {
 TEST(Access, AnAgentAndTheCommandsSpeakTlsAndCheckTheCertificate) {
   const sim::TemporaryDirectory keys;
   const std::string certificate = keys.path() + "/hub.pem";
-  ASSERT_EQ(run({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=hub", "-addext",
-                 "subjectAltName=IP:127.0.0.1", "-keyout", keys.path() + "/hub.key", "-out", certificate}).code, 0);
+  ASSERT_EQ(run({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj",
+                 "/CN=hub", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", keys.path() + "/hub.key", "-out",
+                 certificate})
+                .code,
+            0);
   const std::string address = free_address();
   const std::string trust = fmt::format("hub.ca_file = '{}'\n", certificate);
-  const TestHub hub(trust + fmt::format("hub.trust_local = false\nhub.tls_certificate = '{}'\nhub.tls_key = '{}/hub.key'", certificate, keys.path()), address);
+  const TestHub hub(
+      trust + fmt::format("hub.trust_local = false\nhub.tls_certificate = '{}'\nhub.tls_key = '{}/hub.key'",
+                          certificate, keys.path()),
+      address);
   Simulated machine;
-  machine.configure(trust + fmt::format("hub.url = 'https://{}'\nslurm.node_name = 'n1'\nagent.batch_s = 0.4", address));
+  machine.configure(trust +
+                    fmt::format("hub.url = 'https://{}'\nslurm.node_name = 'n1'\nagent.batch_s = 0.4", address));
   const sim::RunningAgent agent(machine.path());
   EXPECT_TRUE(eventually([&] { return contains(agent.log(), "needs to know who you are"); }));
   machine.node.write(std::string(os::paths::kAgentToken), "\xef\xbb\xbf" + hub.token("--node", "n1") + "\r\n");
 
   const Strings as_operator{"GPUWARD_TOKEN=" + hub.token("--operator", "carol")};
   EXPECT_TRUE(eventually([&] { return contains(hub.command({"status"}, as_operator).out, "1 node: 1 ok"); }));
-  EXPECT_THAT(gpuward({"--root", keys.path(), "--hub", "https://" + address, "status"}, as_operator).err, HasSubstr("certificate"));
+  EXPECT_THAT(gpuward({"--root", keys.path(), "--hub", "https://" + address, "status"}, as_operator).err,
+              HasSubstr("certificate"));
   EXPECT_FALSE(os::http_get(hub.url(), os::Deadline::in(30)));
 }
 
@@ -104,7 +127,8 @@ TEST(Hub, SaysWhyItCannotStart) {
   TestHub hub;
   EXPECT_THAT(hub.command({"hub"}).err, HasSubstr("a hub is already running"));
   hub.stop();
-  for (const auto& [toml, message] : {std::pair("hub.tls_key = '/x'", "set both"), {"hub.tls_key = '/no.key'\nhub.tls_certificate = '/no.pem'", "/no.pem"},
+  for (const auto& [toml, message] : {std::pair("hub.tls_key = '/x'", "set both"),
+                                      {"hub.tls_key = '/no.key'\nhub.tls_certificate = '/no.pem'", "/no.pem"},
                                       {"store.query_url = 'host:9090'", "takes a URL"}}) {
     hub.configure(toml);
     const Ran ran = hub.command({"hub"});

@@ -55,7 +55,8 @@ TEST(Agent, ExportsReadingsInBaseUnitsThatPromtoolAccepts) {
   EXPECT_EQ(series_value(scrape, "gpuward_node_verdict"), 1);
   for (const auto collector : {"gpu", "fabric", "host", "storage", "kernel", "jobs"}) {
     EXPECT_EQ(series_value(scrape, "gpuward_collector_success", {label("collector", collector)}), 1) << collector;
-    EXPECT_GT(series_value(scrape, "gpuward_collector_duration_seconds", {label("collector", collector)}), 0) << collector;
+    EXPECT_GT(series_value(scrape, "gpuward_collector_duration_seconds", {label("collector", collector)}), 0)
+        << collector;
   }
   machine.node.write("/scrape", scrape);
   const Ran lint = run({"sh", "-c", "promtool check metrics <\"$0\"", machine.path() + "/scrape"});
@@ -99,9 +100,9 @@ TEST(Agent, AttributesMigInstances) {
   machine.node.start_process(0, 100, "python", job_cgroup("job_21"), 700, 4);
   const sim::RunningAgent agent(machine.path());
   EXPECT_HOLDERS(agent, "21 22 - - - - - -");
-  EXPECT_EQ(
-      series_value(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "4"), label("job_id", "21")}),
-      700 * 1048576.0);
+  EXPECT_EQ(series_value(agent.scrape(), "gpuward_mig_memory_used_bytes",
+                         {label("mig_instance", "4"), label("job_id", "21")}),
+            700 * 1048576.0);
   EXPECT_FALSE(series_value(agent.scrape(), "gpuward_mig_memory_used_bytes", {label("mig_instance", "3"), "job_id"}));
 }
 
@@ -184,8 +185,8 @@ TEST(Agent, RestartsACrashedNvmlChild) {
 TEST(Agent, CountsMoreProcessesThanItsFirstBufferHolds) {
   Simulated machine;
   for (int pid = 100; pid < 200; ++pid) machine.node.start_process(0, pid, "", "", 1);
-  EXPECT_EQ(series_value(scrape_with(sim::RunningAgent(machine.path()), "gpuward_gpu_processes"), "gpuward_gpu_processes",
-                   {gpu(0)}),
+  EXPECT_EQ(series_value(scrape_with(sim::RunningAgent(machine.path()), "gpuward_gpu_processes"),
+                         "gpuward_gpu_processes", {gpu(0)}),
             100);
 }
 
@@ -198,7 +199,8 @@ TEST(Agent, TakesA100ProfilingFromTheExporter) {
   }));
   machine.configure(fmt::format("dcgm.exporter_url = 'http://{}/metrics'", exporter.address()));
   const sim::RunningAgent agent(machine.path());
-  EXPECT_EQ(series_value(scrape_with(agent, "gpuward_gpu_sm_active_ratio"), "gpuward_gpu_sm_active_ratio", {gpu(2)}), 0.75);
+  EXPECT_EQ(series_value(scrape_with(agent, "gpuward_gpu_sm_active_ratio"), "gpuward_gpu_sm_active_ratio", {gpu(2)}),
+            0.75);
 }
 
 TEST(Agent, TakesA100ProfilingFromDmonAndRestartsItWhenSilent) {

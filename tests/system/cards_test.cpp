@@ -55,8 +55,10 @@ TEST(Cards, OfAnArrayOfSeveralJobsAndOfAComparison) {
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=12"})["summary"]["gpus"], 16);
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=10", "SLURM_ARRAY_JOB_ID=10", "SLURM_ARRAY_TASK_ID=1"})["title"], "Job 10_1");
   EXPECT_EQ(card({"10_0", "10_1", "--compare"})["headline"], "Job 10_1 regressed against Job 10_0.");
-  for (const auto& [arguments, message] : {std::pair(Strings{"99"}, "knows no job 99"), {{"12", "--compare"}, "takes 2 to 16 jobs"},
-                                           {{"12", "--attempt", "3"}, "attempt 3"}, {{"1&x=y"}, "not a job's id"},
+  for (const auto& [arguments, message] : {std::pair(Strings{"99"}, "knows no job 99"),
+                                           {{"12", "--compare"}, "takes 2 to 16 jobs"},
+                                           {{"12", "--attempt", "3"}, "attempt 3"},
+                                           {{"1&x=y"}, "not a job's id"},
                                            {{"12", "--html", "/no/such/x.html"}, "cannot write /no/such/x.html"},
                                            {{"12", "--hub", free_address()}, "is `gpuward hub` running?"}}) {
     EXPECT_THAT(card(arguments)["title"].get<std::string>(), HasSubstr(message));
@@ -67,12 +69,12 @@ TEST(Cards, AreMadeOnceAndOutliveTheSamples) {
   TestHub hub;
   hub.play("1", sim::one_gpu_idle, 20);
   const Json card = hub.final_card("1");
-  const auto samples = [&] { return hub.get("series?node=job1-0&metric=gpuward_gpu_power_watts&step=0")["items"][0]["times"].size(); };
-  EXPECT_EQ(samples(), 5);  // The first series is that of GPU 0 with no job.
+  const std::string early =
+      fmt::format("series?node=job1-0&metric=gpuward_gpu_power_watts&to={:.0f}", os::now().wall - 800);
+  EXPECT_EQ(hub.get(early)["items"].size(), 8);
   hub.stop();
   hub.configure("hub.sample_days = 0\nreport.idle_s = 9999");
   hub.start();
-  const std::string early = fmt::format("series?node=job1-0&metric=gpuward_gpu_power_watts&to={:.0f}", os::now().wall - 800);
   EXPECT_TRUE(eventually([&] { return hub.get(early)["items"].empty(); }));
   EXPECT_EQ(hub.final_card("1"), card);
 }
@@ -82,15 +84,16 @@ TEST(Cards, WaitForANodeWhoseSamplesAreLate) {
   std::vector<sim::PlayedNode> nodes{{"n1", 1}, {"n2", 2}};
   const double start = std::floor(os::now().wall) - 1000;
   std::vector<link::Batch> late;
-  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 900}}, sim::stencil, start + 900, [&](link::Batch batch) {
-    if (batch.node == "n2") {
-      late.push_back(batch);
-      auto report = must(link::decode_report(batch.records[1].payload));
-      report.delivered_until = 0;
-      batch.records = {{link::Record::Kind::Report, "", 0, link::encode_report(report)}};
-    }
-    hub.send(batch);
-  });
+  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 900}}, sim::stencil, start + 900,
+                [&](link::Batch batch) {
+                  if (batch.node == "n2") {
+                    late.push_back(batch);
+                    auto report = must(link::decode_report(batch.records[1].payload));
+                    report.delivered_until = 0;
+                    batch.records = {{link::Record::Kind::Report, "", 0, link::encode_report(report)}};
+                  }
+                  hub.send(batch);
+                });
   hub.final_card(hub.play("2", sim::stencil, 1).id);  // The hub has looked at every ended job since.
   const Json early = hub.get("jobs/1/card");
   EXPECT_EQ(std::pair(early["final"], early["summary"]["gpus"]), std::pair(Json(false), Json(8)));
@@ -124,7 +127,8 @@ TEST(Watching, RaisesACardsFindingsWhileTheJobRunsEvenAcrossARestart) {
 
 TEST(Jobs, ArePagedAndSearchedAsText) {
   const TestHub hub;
-  for (int id = 1; id <= 7; ++id) hub.play(std::to_string(id), sim::stencil, 0.1, 1, {.name = id == 3 ? "100%_'; --" : "Plain"});
+  for (int id = 1; id <= 7; ++id)
+    hub.play(std::to_string(id), sim::stencil, 0.1, 1, {.name = id == 3 ? "100%_'; --" : "Plain"});
   Strings ids;
   for (Json next = ""; !next.is_null();) {
     const Json page = hub.get("jobs?limit=3&after=" + os::url_encoded(next.get<std::string>()));
@@ -134,7 +138,8 @@ TEST(Jobs, ArePagedAndSearchedAsText) {
   EXPECT_THAT(ids, ElementsAre("7", "6", "5", "4", "3", "2", "1"));
   for (const auto& [text, count] : {std::pair("%", 1), {"'; --", 1}, {"PLAIN", 6}, {"p_a", 0}})
     EXPECT_EQ(hub.get("jobs?q=" + os::url_encoded(text))["items"].size(), count) << text;
-  for (const auto route : {"jobs?limit=0", "jobs?state=odd", "findings?limit=x", "series?node=job1-0&metric=none", "series?node=job1-0&from=9&to=1"})
+  for (const auto route : {"jobs?limit=0", "jobs?state=odd", "findings?limit=x", "series?node=job1-0&metric=none",
+                           "series?node=job1-0&from=9&to=1"})
     EXPECT_EQ(hub.call(route).status, 400) << route;
 }
 

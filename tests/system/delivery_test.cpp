@@ -1,6 +1,7 @@
 #include <csignal>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "os/paths.hpp"
 #include "series/codec.hpp"
@@ -16,9 +17,11 @@ using Kind = link::Record::Kind;
 // Of every sample that the hub holds of GPU 0, as often as it holds it.
 std::multiset<int64_t> stored_times(const TestHub& hub, const std::string& node) {
   std::multiset<int64_t> times;
-  const Json page = hub.get(fmt::format("series?node={}&metric=gpuward_gpu_power_watts&step=0&from={:.0f}", node, os::now().wall - 2 * kDay));
+  const Json page = hub.get(
+      fmt::format("series?node={}&metric=gpuward_gpu_power_watts&step=0&from={:.0f}", node, os::now().wall - 2 * kDay));
   for (const auto& one : page["items"]) {
-    for (const double time : one["labels"]["gpu"] == "0" ? one["times"] : Json()) times.insert(std::llround(time * 1000));
+    for (const double time : one["labels"]["gpu"] == "0" ? one["times"] : Json())
+      times.insert(std::llround(time * 1000));
   }
   return times;
 }
@@ -42,10 +45,16 @@ TEST(Delivery, AKilledHubLosesNothingAcknowledgedAndStoresNothingTwice) {
         const double time = start + number * 30;
         link::Batch batch = node.batch(time, 30);
         Finding event = finding(Rule::Xid, std::to_string(number), "");
-        batch.records[1] = {Kind::Report, "events", 2 * number + 1, link::encode_report({.time = time, .findings = {event}})};
-        batch.records.push_back({Kind::Action, "events", 2 * number + 2, dump({{"version", 1}, {"action", "drain"}, {"time", iso_time(time)}})});
+        batch.records[1] = {Kind::Report, "events", 2 * number + 1,
+                            link::encode_report({.time = time, .findings = {event}})};
+        batch.records.push_back({Kind::Action, "events", 2 * number + 2,
+                                 dump({{"version", 1}, {"action", "drain"}, {"time", iso_time(time)}})});
         const std::string body = link::encode_batch(batch);
-        const auto send = [&] { return client.send({hub.url() + "/api/v1/batches", {}, body}, os::Deadline::in(60)).value_or(os::HttpClient::Reply{}).is_success(); };
+        const auto send = [&] {
+          return client.send({hub.url() + "/api/v1/batches", {}, body}, os::Deadline::in(60))
+              .value_or(os::HttpClient::Reply{})
+              .is_success();
+        };
         for (int copies = number % 5 == 0 ? 2 : 1; copies > 0; --copies) {
           for (; !send(); ++repeated) os::sleep_for(0.01);
         }
@@ -89,7 +98,8 @@ TEST(Delivery, AKilledAgentLosesNothingSpooledAndSendsNothingTwice) {
     }
     store::Spool spool(machine.node.root() / os::paths::kSpool, 1 << 30);
     for (const auto& record : spool.oldest(store::Spool::Lane::Samples, SIZE_MAX)) {
-      const auto block = must(series::decode(record.payload, [](std::string_view name) { return name == "gpuward_gpu_power_watts"; }));
+      const auto block =
+          must(series::decode(record.payload, [](std::string_view name) { return name == "gpuward_gpu_power_watts"; }));
       for (size_t i = 0; !block.columns.empty() && i < block.times_ms.size(); ++i) {
         if (!std::isnan(block.columns[0].values[i])) promised.insert(block.times_ms[i]);
       }
@@ -116,7 +126,8 @@ TEST(Delivery, AFaultThatCameAndWentWhileTheHubWasAwayOutlastsAFullSpool) {
   ASSERT_TRUE(eventually([&] { return !machine.actions().empty(); }));
   machine.inject("reset-gpu gpu=3");
   ASSERT_TRUE(eventually([&] { return contains(agent->log(), "closed gpu.xid"); }));
-  ASSERT_TRUE(eventually([&] { return series_value(agent->scrape(), "gpuward_spool_dropped_total", {"kind=\"samples\""}) > 0; }));
+  ASSERT_TRUE(eventually(
+      [&] { return series_value(agent->scrape(), "gpuward_spool_dropped_total", {"kind=\"samples\""}) > 0; }));
 
   hub.start();
   ASSERT_TRUE(eventually([&] { return knows(hub, "n1") && hub.get("nodes/n1")["dropped_samples"] > 0; }));
@@ -157,7 +168,10 @@ TEST(Delivery, ADamagedSpoolIsLeftAloneAndABadRecordHoldsUpNoOther) {
   EXPECT_EQ(read(machine.node.root() / os::paths::kSpool), damage);
 
   link::Batch batch = sim::PlayedNode("n2", 1).batch(os::now().wall - 20, 10);
-  batch.records.insert(batch.records.begin(), {{Kind::Samples, "s", 1, "junk"}, {Kind::Report, "s", 2, "{\"version\":9}"}, {Kind::Action, "s", 3, "[]"}, {Kind{9}, "s", 4, ""}});
+  batch.records.insert(batch.records.begin(), {{Kind::Samples, "s", 1, "junk"},
+                                               {Kind::Report, "s", 2, "{\"version\":9}"},
+                                               {Kind::Action, "s", 3, "[]"},
+                                               {Kind{9}, "s", 4, ""}});
   hub.send(batch);
   EXPECT_EQ(stored_times(hub, "n2").size(), 10);
   EXPECT_TRUE(eventually([&] { return contains(dump(hub.get("status")["problems"]), "4 records could not be read"); }));
@@ -182,7 +196,9 @@ TEST(Formats, WhatTheFirstVersionStoredStillOpens) {
   const double stored_at = *store::Sqlite(database).number("SELECT last_seen FROM nodes");
   const auto busy_samples = [&] {
     size_t count = 0;
-    const Json page = hub.get(fmt::format("series?node=old&metric=gpuward_gpu_utilization_ratio&step=0&from={:.0f}&to={:.0f}", stored_at - 60, stored_at + 60));
+    const Json page =
+        hub.get(fmt::format("series?node=old&metric=gpuward_gpu_utilization_ratio&step=0&from={:.0f}&to={:.0f}",
+                            stored_at - 60, stored_at + 60));
     for (const auto& one : page["items"]) count += std::ranges::count(one["values"], Json(0.25));
     return count;
   };

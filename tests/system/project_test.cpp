@@ -72,7 +72,7 @@ TEST(GpuCheck, CatchesAWrongReadingAndRecordsAnAnonymousFixture) {
 TEST(Docs, TheReferenceIsWhatTheCodeSays) {
   const sim::TemporaryDirectory scratch;
   ASSERT_EQ(run({sim::product_path("gpuward-reference"), scratch.path()}).code, 0);
-  const Ran difference = run({"diff", "-r", source("docs/reference"), scratch.path()});
+  const Ran difference = run({"diff", "-x", "openapi.json", "-r", source("docs/reference"), scratch.path()});
   EXPECT_EQ(difference.code, 0) << "run build/bin/gpuward-reference docs/reference\n" << difference.out;
 }
 

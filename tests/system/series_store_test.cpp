@@ -19,7 +19,8 @@ class SeriesStore : public testing::TestWithParam<const char*> {
     const std::string data = directory_.path() + "/data";
     write(directory_.path() + "/empty.yml", "");
     Strings argv = std::string(GetParam()) == "prometheus"
-                       ? Strings{"--config.file=" + directory_.path() + "/empty.yml", "--storage.tsdb.path=" + data, "--web.listen-address=" + address_, "--web.enable-remote-write-receiver"}
+                       ? Strings{"--config.file=" + directory_.path() + "/empty.yml", "--storage.tsdb.path=" + data,
+                                 "--web.listen-address=" + address_, "--web.enable-remote-write-receiver"}
                        : Strings{"-storageDataPath=" + data, "-httpListenAddr=" + address_};
     argv.insert(argv.begin(), *os::find_program(GetParam()));
     server_ = must(os::Child::start({argv}, {}));
@@ -27,11 +28,14 @@ class SeriesStore : public testing::TestWithParam<const char*> {
   }
 
   std::string url() const { return "http://" + address_; }
-  std::string settings() const { return fmt::format("store.query_url = '{0}'\nstore.write_url = '{0}/api/v1/write/'\n", url()); }
+  std::string settings() const {
+    return fmt::format("store.query_url = '{0}'\nstore.write_url = '{0}/api/v1/write/'\n", url());
+  }
 
   void put(const series::Block& block, const series::LabelSet& labels) const {
     const Strings headers{"Content-Type: application/x-protobuf", "Content-Encoding: snappy"};
-    const auto reply = must(os::HttpClient().send({url() + "/api/v1/write", headers, sinks::to_remote_write(block, labels)}, os::Deadline::in(60)));
+    const auto reply = must(os::HttpClient().send(
+        {url() + "/api/v1/write", headers, sinks::to_remote_write(block, labels)}, os::Deadline::in(60)));
     ASSERT_TRUE(reply.is_success()) << reply.body;
   }
 
@@ -49,14 +53,21 @@ TEST_P(SeriesStore, GivesTheSameCardAsTheEmbeddedOne) {
   std::vector<sim::PlayedNode> nodes{{"n1", 1}, {"n.2", 2}};
   const double start = std::floor(os::now().wall) - 4000;
   std::vector<link::Batch> reports;
-  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 3700}}, sim::leaking, start + 3700, [&](link::Batch batch) {
-    embedded.send(batch);
-    put(must(series::decode(batch.records[0].payload)), {{"node", batch.node}});
-    batch.records.erase(batch.records.begin());
-    reports.push_back(batch);
-  });
+  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 3700}}, sim::leaking, start + 3700,
+                [&](link::Batch batch) {
+                  embedded.send(batch);
+                  put(must(series::decode(batch.records[0].payload)), {{"node", batch.node}});
+                  batch.records.erase(batch.records.begin());
+                  reports.push_back(batch);
+                });
   flush();
-  ASSERT_TRUE(eventually([&] { return contains(os::http_get(fmt::format("{}/api/v1/query?nocache=1&time={}&query=count(gpuward_gpu_up)", url(), start + 60), os::Deadline::in(30)).value_or(""), "\"16\""); }));
+  ASSERT_TRUE(eventually([&] {
+    return contains(
+        os::http_get(fmt::format("{}/api/v1/query?nocache=1&time={}&query=count(gpuward_gpu_up)", url(), start + 60),
+                     os::Deadline::in(30))
+            .value_or(""),
+        "\"16\"");
+  }));
   for (const auto& batch : reports) remote.send(batch);
   const Json card = embedded.final_card("1");
   EXPECT_THAT(rules_in(card["findings"]), ElementsAre("warn job.memory_leak"));
@@ -70,7 +81,8 @@ TEST_P(SeriesStore, TakesARealAgentsSamplesAfterAnOutage) {
   const sim::RunningAgent agent(machine.path());
   machine.node.set_load(1, 0.5);
   machine.hook("prolog", job_environment(7, "1"));
-  ASSERT_TRUE(eventually([&] { return hub.call("jobs/7").status == 200 && contains(agent.log(), "the series store takes nothing"); }));
+  ASSERT_TRUE(eventually(
+      [&] { return hub.call("jobs/7").status == 200 && contains(agent.log(), "the series store takes nothing"); }));
   EXPECT_EQ(hub.call("jobs/7/card").status, 503);
   os::sleep_for(2);
   machine.hook("epilog", job_environment(7, "1"));
@@ -95,24 +107,45 @@ TEST_P(SeriesStore, GivesACardFromDcgmExportersSeries) {
   std::vector<int64_t> times;
   for (int second = 0; second <= 900; second += 30) times.push_back(std::llround(start + second) * 1000);
   builder.set_times(times);
-  for (const auto& [host, gpu, job] : {std::tuple("n1.example.org", "0", "1"), {"n1.example.org", "1", "2"}, {"n10", "0", "1"}}) {
+  for (const auto& [host, gpu, job] :
+       {std::tuple("n1.example.org", "0", "1"), {"n1.example.org", "1", "2"}, {"n10", "0", "1"}}) {
     const double share = std::string(host) + job == "n1.example.org1" ? 1 : 0;
-    for (const auto& [name, value] : {std::pair("DEV_GPU_UTIL", 80.0), {"DEV_FB_USED", 30'000.0}, {"DEV_POWER_USAGE", 250.5}, {"PROF_SM_UTIL_RATIO", 0.7},
-                                      {"PROF_DRAM_ACTIVE", 0.6}, {"PROF_PIPE_FP64_ACTIVE", 0.125}, {"DEV_GPU_TEMP", 2147483632.0}}) {
-      std::ranges::fill(builder.values_of({fmt::format("DCGM_FI_{}", name)}, {{"Hostname", host}, {"gpu", gpu}, {"UUID", fmt::format("GPU-{}", gpu)}, {"hpc_job", job},
-                                                                           {"modelName", "NVIDIA A100-SXM4-40GB"}, {"instance", "x:9400"}}), value * share);
+    for (const auto& [name, value] : {std::pair("DEV_GPU_UTIL", 80.0),
+                                      {"DEV_FB_USED", 30'000.0},
+                                      {"DEV_POWER_USAGE", 250.5},
+                                      {"PROF_SM_UTIL_RATIO", 0.7},
+                                      {"PROF_DRAM_ACTIVE", 0.6},
+                                      {"PROF_PIPE_FP64_ACTIVE", 0.125},
+                                      {"DEV_GPU_TEMP", 2147483632.0}}) {
+      std::ranges::fill(builder.values_of({fmt::format("DCGM_FI_{}", name)}, {{"Hostname", host},
+                                                                              {"gpu", gpu},
+                                                                              {"UUID", fmt::format("GPU-{}", gpu)},
+                                                                              {"hpc_job", job},
+                                                                              {"modelName", "NVIDIA A100-SXM4-40GB"},
+                                                                              {"instance", "x:9400"}}),
+                        value * share);
     }
   }
   put(builder.take(), {});
   flush();
-  ASSERT_TRUE(eventually([&] { return contains(os::http_get(fmt::format("{}/api/v1/query?nocache=1&time={}&query=DCGM_FI_DEV_GPU_UTIL", url(), start + 60), os::Deadline::in(30)).value_or(""), "n10"); }));
+  ASSERT_TRUE(eventually([&] {
+    return contains(
+        os::http_get(fmt::format("{}/api/v1/query?nocache=1&time={}&query=DCGM_FI_DEV_GPU_UTIL", url(), start + 60),
+                     os::Deadline::in(30))
+            .value_or(""),
+        "n10");
+  }));
 
   const TestHub hub(settings() + "store.settle_s = 0");
   const JobRecord job{.id = "1", .start = {start}, .end = Instant{start + 900}, .gpus = 1};
-  hub.send({"n1", {{link::Record::Kind::Report, "", 0, link::encode_report({.time = start + 950, .jobs = {job}, .delivered_until = start + 950})}}});
+  hub.send({"n1",
+            {{link::Record::Kind::Report, "", 0,
+              link::encode_report({.time = start + 950, .jobs = {job}, .delivered_until = start + 950})}}});
   const Json card = hub.final_card("1");
   const Json& summary = card["summary"];
-  EXPECT_EQ(Json({summary["gpus"], summary["utilization"], summary["sm_active"], summary["peak_memory_mib"], summary["energy_j"]}), Json({1, 0.8, 0.7, 30'000, 250.5 * 900}));
+  EXPECT_EQ(Json({summary["gpus"], summary["utilization"], summary["sm_active"], summary["peak_memory_mib"],
+                  summary["energy_j"]}),
+            Json({1, 0.8, 0.7, 30'000, 250.5 * 900}));
   EXPECT_EQ(card["roofline"]["point"]["tflops"], 1.2125);
   EXPECT_TRUE(card["gpus"][0]["peak_temperature_c"].is_null());
 }

@@ -1,3 +1,4 @@
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "agent/samples.hpp"
@@ -14,25 +15,45 @@ using testing::DoubleNear;
 TEST(JobTable, ReadsRowsOfOldAndNewSlurms) {
   const auto queue = must(slurm::parse_queue(
       "7|61001|alice|RUNNING|100|110|9000|cpu=2,mem=2000M,gres/gpu:h100=4,gres/gpu=4|gpu[1-2]|train|4|1|2\n"
+      "6|61001|alice|COMPLETING|100|110|130|cpu=1|gpu3|train|6|N/A|1\n"
       "8|61002|bob|CANCELLED|100|120|120|cpu=1||train|8|N/A|0\n"
-      "9|61002|bob|COMPLETING|100|110|130|gres/gpu:a100=1,gres/gpu:a100_3g.20gb=2,gres/gpumem=0,gres/gpuutil=0|gpu3|train|9|N/A|0\n"));
+      "9|61002|bob|COMPLETING|100|110|130|gres/gpu:a100=1,gres/gpu:a100_3g.20gb=2,gres/gpumem=0,gres/"
+      "gpuutil=0|gpu3|train|9|N/A|0\n"));
   ASSERT_EQ(queue.size(), 2);
-  EXPECT_EQ(queue[0], (JobRecord{"", "7", 2, "4", "1", "", "alice", 61001, "", "train", "RUNNING", Instant{100}, {110}, {}, {"gpu1", "gpu2"}, 4}));
+  EXPECT_EQ(queue[0], (JobRecord{"",
+                                 "7",
+                                 2,
+                                 "4",
+                                 "1",
+                                 "",
+                                 "alice",
+                                 61001,
+                                 "",
+                                 "train",
+                                 "RUNNING",
+                                 Instant{100},
+                                 {110},
+                                 {},
+                                 {"gpu1", "gpu2"},
+                                 4}));
   EXPECT_EQ(std::tuple(queue[1].gpus, queue[1].end, queue[1].display_id()), std::tuple(3, Instant{130}, "9"));
   const auto ended = must(slurm::parse_accounting(
       "4|0|root|CANCELLED by 0|100|110|120|cpu=1|gpu1|train|4_5|\n6|0|root|FAILED|100|110|120||gpu1|train|5+1|\n"
       "10|0|root|CANCELLED by 0|100|None|120||None assigned|train|10_[1-9%2]|\n"));
   ASSERT_EQ(ended.size(), 2);
-  EXPECT_EQ(std::tuple(ended[0].state, ended[0].display_id(), ended[1].display_id()), std::tuple("CANCELLED", "4_5", "6"));
+  EXPECT_EQ(std::tuple(ended[0].state, ended[0].display_id(), ended[1].display_id()),
+            std::tuple("CANCELLED", "4_5", "6"));
   EXPECT_THAT(slurm::parse_queue("7|61001|alice\n").error(), HasSubstr("cannot read"));
 }
 
 RC_GTEST_PROP(JobTable, NoTextForgesAnothersField, ()) {
-  const auto text = rc::gen::map(rc::gen::container<Strings>(rc::gen::element<std::string>("|", "\n", "2", "100", "\xff", " ", "x", "é")),
-                                 [](const Strings& parts) { return join(parts, ""); });
+  const auto text = rc::gen::map(
+      rc::gen::container<Strings>(rc::gen::element<std::string>("|", "\n", "2", "100", "\xff", " ", "x", "é")),
+      [](const Strings& parts) { return join(parts, ""); });
   const std::string name = *text, account = *text;
   std::vector<JobRecord> jobs{{.id = "1", .submit = Instant{100}}, {.id = "2", .submit = Instant{100}}};
-  must(slurm::parse_texts(fmt::format("1{0}100{0}{1}{0}{2}{0}\n2{0}100{0}physics{0}honest{0}\n", "MARK", account, name), "MARK", jobs));
+  must(slurm::parse_texts(fmt::format("1{0}100{0}{1}{0}{2}{0}\n2{0}100{0}physics{0}honest{0}\n", "MARK", account, name),
+                          "MARK", jobs));
   RC_ASSERT(jobs[0].name == valid_utf8(name.substr(0, 256)) && jobs[0].account == valid_utf8(account.substr(0, 256)));
   RC_ASSERT(jobs[1].name == "honest" && jobs[1].account == "physics");
 }
@@ -86,10 +107,14 @@ TEST_F(Traffic, CountsEachByteOfEachFileSystemOnceAndNotAsCommunication) {
     for (const auto name : {"nvme0n1", "nvme0n1p1", "nvme0c0n1", "sda", "sda1", "md0", "dm-0", "loop0"})
       disks += fmt::format(" 259 0 {} 9 9 {} 9 9 9 {} 9 0 9 9\n", name, mib / 512, 2 * mib / 512);
     put("/proc/diskstats", disks);
-    const std::string nfs = fmt::format("device s:/h mounted on /h with fstype nfs4 statvers=1.1\n\tage:\t5\n\tbytes:\t9 9 9 9 {} {} 9 9\n", 10 * mib, 20 * mib);
+    const std::string nfs =
+        fmt::format("device s:/h mounted on /h with fstype nfs4 statvers=1.1\n\tage:\t5\n\tbytes:\t9 9 9 9 {} {} 9 9\n",
+                    10 * mib, 20 * mib);
     put("/proc/self/mountstats", "device proc mounted on /proc with fstype proc\n" + nfs + nfs);
     put("/sys/kernel/debug/lustre/llite/scratch-ffff/stats",
-        fmt::format("snapshot_time  1.5 secs.nsecs\nread_bytes     9 samples [bytes] 1 9 {} 9\nwrite_bytes    9 samples [bytes] 1 9 {}\nread   9 samples [usec] 1 9 9\n", 100 * mib, 200 * mib));
+        fmt::format("snapshot_time  1.5 secs.nsecs\nread_bytes     9 samples [bytes] 1 9 {} 9\nwrite_bytes    9 "
+                    "samples [bytes] 1 9 {}\nread   9 samples [usec] 1 9 9\n",
+                    100 * mib, 200 * mib));
   });
   EXPECT_FALSE(report::is_valid(picked.rows.at(0).second[Channel::IoRate]));
   EXPECT_EQ(picked.rows.at(1).second[Channel::IoRate], (6 + 30 + 300) * kMiB);
@@ -98,17 +123,21 @@ TEST_F(Traffic, CountsEachByteOfEachFileSystemOnceAndNotAsCommunication) {
 
 TEST_F(Traffic, SharesSlingshotsBytesOutByClass) {
   const Picked picked = after_a_second([&](int64_t mib) {
-    const std::pair<const char*, int64_t> rises[] = {{"hni_sts_tx_ok_octets", 1000}, {"hni_pkts_sent_by_tc_0", 4}, {"hni_pkts_recv_by_tc_1", 2},
-                                                     {"hni_pkts_sent_by_tc_2", 3},   {"hni_pkts_sent_by_tc_6", 1}, {"hni_tx_ok_8192_to_max", 7},
+    const std::pair<const char*, int64_t> rises[] = {{"hni_sts_tx_ok_octets", 1000}, {"hni_pkts_sent_by_tc_0", 4},
+                                                     {"hni_pkts_recv_by_tc_1", 2},   {"hni_pkts_sent_by_tc_2", 3},
+                                                     {"hni_pkts_sent_by_tc_6", 1},   {"hni_tx_ok_8192_to_max", 7},
                                                      {"hni_rx_ok_65_to_127", 3}};
-    for (const auto& [name, rise] : rises) put(fmt::format("/sys/class/cxi/cxi0/device/telemetry/{}", name), fmt::format("{}@1700000000.5\n", rise * mib));
+    for (const auto& [name, rise] : rises)
+      put(fmt::format("/sys/class/cxi/cxi0/device/telemetry/{}", name), fmt::format("{}@1700000000.5\n", rise * mib));
     put("/sys/class/cxi/cxi0/device/telemetry/hni_tx_ok_64", "garbage");
   });
   EXPECT_THAT(picked.rows.at(1).second[Channel::NetworkRate], DoubleNear(600 * kMiB, 1));
   EXPECT_THAT(picked.rows.at(1).second[Channel::IoRate], DoubleNear(300 * kMiB, 1));
-  EXPECT_EQ(picked.packets.by_use, (std::map<std::string, double>{{"MPI", 6 * kMiB}, {"I/O", 3 * kMiB}, {"TCP", kMiB}}));
+  EXPECT_EQ(picked.packets.by_use,
+            (std::map<std::string, double>{{"MPI", 6 * kMiB}, {"I/O", 3 * kMiB}, {"TCP", kMiB}}));
   Strings sizes;
-  for (const auto& [least, count] : picked.packets.by_size) sizes.push_back(fmt::format("{} {}", count.name, count.packets / kMiB));
+  for (const auto& [least, count] : picked.packets.by_size)
+    sizes.push_back(fmt::format("{} {}", count.name, count.packets / kMiB));
   EXPECT_THAT(sizes, ElementsAre("65-127 3", "8192+ 7"));
 }
 
@@ -133,15 +162,18 @@ TEST(JobRows, TakesOnlyTheJobsGpusAndSharesOutAMigBoard) {
   JobRows rows("n1", {"7"});
   const Picked picked = pick(rows, builder.take());
   ASSERT_EQ(picked.gpus.size(), 2);
-  EXPECT_EQ(std::pair(picked.gpus[0].id.uuid, picked.rows[0].second[Channel::PowerW]), std::pair(std::string("b"), 400.0));
-  EXPECT_EQ(std::pair(picked.gpus[1].mig_instance, picked.rows[1].second[Channel::PowerW]), std::pair(std::optional(3), 100.0));
+  EXPECT_EQ(std::pair(picked.gpus[0].id.uuid, picked.rows[0].second[Channel::PowerW]),
+            std::pair(std::string("b"), 400.0));
+  EXPECT_EQ(std::pair(picked.gpus[1].mig_instance, picked.rows[1].second[Channel::PowerW]),
+            std::pair(std::optional(3), 100.0));
   EXPECT_TRUE(rows.shared_the_node);
   EXPECT_FALSE(rows.shared_a_gpu);
 }
 
 TEST(JobRows, GuessesNoOwnerForSeriesThatNameNone) {
   SampleSet set;
-  for (const std::string gpu : {"0", "1", "2", "3"}) set.add(Metric::Power, set.part({{"uuid", gpu}, {"gpu", gpu}}), 400);
+  for (const std::string gpu : {"0", "1", "2", "3"})
+    set.add(Metric::Power, set.part({{"uuid", gpu}, {"gpu", gpu}}), 400);
   series::BlockBuilder builder;
   builder.add(1000, set);
   const auto block = builder.take();

@@ -1,3 +1,4 @@
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "report/builder.hpp"
@@ -18,7 +19,8 @@ using testing::Optional;
 constexpr double kStart = 1.7e9;
 
 // `fill` may leave a row out by returning false.
-Card card_of(int gpus, double seconds, double interval, const std::function<bool(double, int, Row&)>& fill, const std::string& model = "NVIDIA H100 80GB HBM3") {
+Card card_of(int gpus, double seconds, double interval, const std::function<bool(double, int, Row&)>& fill,
+             const std::string& model = "NVIDIA H100 80GB HBM3") {
   CardBuilder builder({.title = "test", .origin = kStart, .allocation_known = true}, {});
   for (int gpu = 0; gpu < gpus; ++gpu) {
     builder.open_gpu({"n1", {.index = gpu}, model});
@@ -37,7 +39,9 @@ bool set(Row& row, std::initializer_list<std::pair<Channel, double>> values) {
 }
 
 Card with_memory(double seconds, double (*mib)(double)) {
-  return card_of(1, seconds, 5, [&](double t, int, Row& row) { return set(row, {{Utilization, 0.9}, {MemoryUsedMib, mib(t)}, {MemoryTotalMib, 80'000}}); });
+  return card_of(1, seconds, 5, [&](double t, int, Row& row) {
+    return set(row, {{Utilization, 0.9}, {MemoryUsedMib, mib(t)}, {MemoryTotalMib, 80'000}});
+  });
 }
 
 TEST(Leak, IsToldFromEveryKindOfWarmUp) {
@@ -51,14 +55,17 @@ TEST(Leak, IsToldFromEveryKindOfWarmUp) {
       {"one step", [](double t) { return 9000 + t / 100 + (t > 4000 ? 30'000 : 0); }},
       {"a flat sawtooth", [](double t) { return 9000 + 20 * std::fmod(t, 300); }},
       {"under 1% of the card", [](double t) { return 9000 + t / 10; }}};
-  for (const auto& [what, mib] : leaks) EXPECT_THAT(brief(with_memory(7200, mib).findings), ElementsAre("warn job.memory_leak GPU 0")) << what;
+  for (const auto& [what, mib] : leaks)
+    EXPECT_THAT(brief(with_memory(7200, mib).findings), ElementsAre("warn job.memory_leak GPU 0")) << what;
   for (const auto& [what, mib] : others) EXPECT_THAT(with_memory(7200, mib).findings, IsEmpty()) << what;
 }
 
 TEST(Leak, GivesItsRateAndTheTimeUntilFullOrSaysThatItIsTooShortToTell) {
   const auto line = [](double t) { return 9000 + t; };
   const Finding leak = with_memory(7200, line).findings.at(0);
-  const auto number = [&](const char* key) { return leak.get<double>(key).value_or(leak.get<int64_t>(key).value_or(0)); };
+  const auto number = [&](const char* key) {
+    return leak.get<double>(key).value_or(leak.get<int64_t>(key).value_or(0));
+  };
   EXPECT_NEAR(number("mib_per_hour"), 3600, 18);
   EXPECT_NEAR(number("time_until_full_s"), 80'000 - 16'200, 320);
   const Card brief_run = with_memory(1490, line);
@@ -83,25 +90,31 @@ TEST(Idle, IsTenMinutesInARowWhateverTheMeanAndNeverAGap) {
 }
 
 TEST(Idle, OnThousandsOfGpusIsOneFinding) {
-  const Card card = card_of(2000, 700, 50, [](double, int gpu, Row& row) { return set(row, {{Utilization, gpu % 2 * 1.0}}); });
+  const Card card =
+      card_of(2000, 700, 50, [](double, int gpu, Row& row) { return set(row, {{Utilization, gpu % 2 * 1.0}}); });
   ASSERT_THAT(brief(card.findings), ElementsAre("warn job.idle_gpu", "warn job.imbalance"));
   EXPECT_EQ(card.findings[0].get<int64_t>("gpu_count"), 1000);
 }
 
 TEST(Hang, NeedsLowPowerAndNoWorkOfAnyKind) {
   const auto spinning = [](std::initializer_list<std::pair<Channel, double>> more) {
-    return brief(card_of(1, 700, 1, [=](double, int, Row& row) { return set(row, {{Utilization, 1}, {PowerW, 140}}) && set(row, more); }).findings);
+    return brief(card_of(1, 700, 1, [=](double, int, Row& row) {
+                   return set(row, {{Utilization, 1}, {PowerW, 140}}) && set(row, more);
+                 }).findings);
   };
   EXPECT_THAT(spinning({{DramActive, 0}, {SmActive, 1}}), ElementsAre("critical job.hang GPU 0"));
   EXPECT_THAT(spinning({}), ElementsAre("warn job.hang GPU 0"));
   EXPECT_THAT(spinning({{PowerW, 220}}), IsEmpty());
   EXPECT_THAT(spinning({{PowerLimitW, 300}}), IsEmpty());
-  for (const Channel channel : {DramActive, Fp64Active, TensorActive}) EXPECT_THAT(spinning({{channel, 0.01}}), IsEmpty());
+  for (const Channel channel : {DramActive, Fp64Active, TensorActive})
+    EXPECT_THAT(spinning({{channel, 0.01}}), IsEmpty());
   for (const Channel channel : {NvlinkReceiveRate, NetworkRate}) EXPECT_THAT(spinning({{channel, 2e8}}), IsEmpty());
 }
 
 TEST(Throttling, CountsHeatButNotThePowerCap) {
-  const Card card = card_of(2, 300, 1, [](double t, int gpu, Row& row) { return set(row, {{Utilization, 1}, {ClockEvents, t <= 200 ? 0 : gpu == 0 ? 0x4 : 0x20}}); });
+  const Card card = card_of(2, 300, 1, [](double t, int gpu, Row& row) {
+    return set(row, {{Utilization, 1}, {ClockEvents, t <= 200 ? 0 : gpu == 0 ? 0x4 : 0x20}});
+  });
   ASSERT_THAT(brief(card.findings), ElementsAre("warn job.throttled GPU 1"));
   EXPECT_EQ(card.findings[0].summary, "slowed by heat for 100 s");
   EXPECT_THAT(card.gpus[0].power_capped_ratio, Optional(DoubleNear(100.0 / 301, 1e-9)));
@@ -109,7 +122,9 @@ TEST(Throttling, CountsHeatButNotThePowerCap) {
 
 TEST(Balance, UsesSmActivityAndMinuteWindows) {
   // GPU 0 has 0.8 in both minutes, and GPU 1 has 0.8 and then 0.
-  const Card card = card_of(2, 119, 1, [](double t, int gpu, Row& row) { return set(row, {{Utilization, 1}, {SmActive, gpu == 1 && t >= 60 ? 0 : 0.8}}); });
+  const Card card = card_of(2, 119, 1, [](double t, int gpu, Row& row) {
+    return set(row, {{Utilization, 1}, {SmActive, gpu == 1 && t >= 60 ? 0 : 0.8}});
+  });
   EXPECT_THAT(card.summary.load_balance, Optional(DoubleNear(0.75, 1e-9)));
   EXPECT_THAT(card.summary.spatial_imbalance, Optional(DoubleNear(0.25, 1e-9)));
   EXPECT_THAT(card.summary.temporal_imbalance, Optional(DoubleNear(0.5, 1e-9)));
@@ -120,16 +135,20 @@ TEST(Balance, UsesSmActivityAndMinuteWindows) {
 }
 
 TEST(Energy, SumsACountersPiecesAndBridgesNoGapInPower) {
-  const Card counter = card_of(1, 100, 1, [](double t, int, Row& row) { return set(row, {{EnergyJ, t <= 50 ? 9000 + 100 * t : 100 * (t - 51)}, {PowerW, 1}}); });
+  const Card counter = card_of(1, 100, 1, [](double t, int, Row& row) {
+    return set(row, {{EnergyJ, t <= 50 ? 9000 + 100 * t : 100 * (t - 51)}, {PowerW, 1}});
+  });
   EXPECT_EQ(counter.summary.energy_j, 9900);
-  const Card power = card_of(1, 100, 1, [](double t, int, Row& row) { return (t <= 30 || t >= 70) && set(row, {{PowerW, 200}}); });
+  const Card power =
+      card_of(1, 100, 1, [](double t, int, Row& row) { return (t <= 30 || t >= 70) && set(row, {{PowerW, 200}}); });
   EXPECT_EQ(power.summary.energy_j, 12'000);
   EXPECT_EQ(power.summary.energy_coverage, 0.6);
 }
 
 TEST(Roofline, PlacesTheJobByTheRatioOfMeansAndGuessesNoPeak) {
   const auto fill = [](double t, int, Row& row) {
-    return t < 50 ? set(row, {{Fp64Active, 0.9}, {Fp32Active, 0}, {DramActive, 0.1}}) : set(row, {{Fp64Active, 0.1}, {Fp32Active, 0}, {DramActive, 0.7}});
+    return t < 50 ? set(row, {{Fp64Active, 0.9}, {Fp32Active, 0}, {DramActive, 0.1}})
+                  : set(row, {{Fp64Active, 0.1}, {Fp32Active, 0}, {DramActive, 0.7}});
   };
   const Roofline known = card_of(1, 99, 1, fill, "NVIDIA A100-SXM4-40GB").roofline;
   EXPECT_EQ(known.bound, "compute-bound");
@@ -157,18 +176,25 @@ TEST(Models, MatchWholeNamesAndASiteCanOverrideThem) {
 
 TEST(Activity, SortsSamplesAndNamesWhatItCouldNotSee) {
   const Card card = card_of(1, 99, 1, [](double t, int, Row& row) {
-    return set(row, {{SmActive, t < 50 ? 0.5 : 0}, {NetworkRate, t >= 40 && t < 60 ? 1e9 : 0}, {IoRate, t >= 60 && t < 65 ? 2e7 : 0}, {CpuBusy, t >= 50 ? 0.5 : 0}});
+    return set(row, {{SmActive, t < 50 ? 0.5 : 0},
+                     {NetworkRate, t >= 40 && t < 60 ? 1e9 : 0},
+                     {IoRate, t >= 60 && t < 65 ? 2e7 : 0},
+                     {CpuBusy, t >= 50 ? 0.5 : 0}});
   });
   const Activity& a = card.activity;
-  EXPECT_EQ((Figures{a.compute, a.communication, a.io, a.mixed, a.idle, a.communication_with_compute, a.cpu_with_gpu}), (Figures{0.4, 0.1, 0.05, 0.1, 0.35, 0.5, 0}));
+  EXPECT_EQ((Figures{a.compute, a.communication, a.io, a.mixed, a.idle, a.communication_with_compute, a.cpu_with_gpu}),
+            (Figures{0.4, 0.1, 0.05, 0.1, 0.35, 0.5, 0}));
   EXPECT_EQ(a.idle_label, "idle");
-  const Card bare = card_of(1, 99, 1, [](double, int, Row& row) { return set(row, {{Utilization, 0}, {PcieReceiveRate, 1e9}}); });
+  const Card bare =
+      card_of(1, 99, 1, [](double, int, Row& row) { return set(row, {{Utilization, 0}, {PcieReceiveRate, 1e9}}); });
   EXPECT_FALSE(bare.activity.communication || bare.activity.io);
   EXPECT_EQ(bare.activity.idle_label, "GPU idle");
 }
 
 Card steady(int gpus, double seconds, double utilization) {
-  return card_of(gpus, seconds, 10, [=](double, int, Row& row) { return set(row, {{Utilization, utilization}, {Fp64Active, utilization}, {DramActive, 0.1}, {PowerW, 400}}); });
+  return card_of(gpus, seconds, 10, [=](double, int, Row& row) {
+    return set(row, {{Utilization, utilization}, {Fp64Active, utilization}, {DramActive, 0.1}, {PowerW, 400}});
+  });
 }
 
 TEST(Workflow, WeighsJobsByGpuHours) {
@@ -181,9 +207,12 @@ TEST(Workflow, WeighsJobsByGpuHours) {
 }
 
 TEST(Comparison, PointsOutRegressionsAndNotNoise) {
-  const Card card = comparison_of(std::vector{steady(1, 1000, 0.9), steady(1, 1050, 0.87), steady(1, 1500, 0.6), steady(1, 500, 0.9)}, {});
-  EXPECT_THAT(std::ranges::find(card.comparison, "duration_s", &ComparedFigure::name)->changes, ElementsAre("", "", "regression", "improvement"));
-  EXPECT_THAT(std::ranges::find(card.comparison, "utilization", &ComparedFigure::name)->changes, ElementsAre("", "", "regression", ""));
+  const Card card = comparison_of(
+      std::vector{steady(1, 1000, 0.9), steady(1, 1050, 0.87), steady(1, 1500, 0.6), steady(1, 500, 0.9)}, {});
+  EXPECT_THAT(std::ranges::find(card.comparison, "duration_s", &ComparedFigure::name)->changes,
+              ElementsAre("", "", "regression", "improvement"));
+  EXPECT_THAT(std::ranges::find(card.comparison, "utilization", &ComparedFigure::name)->changes,
+              ElementsAre("", "", "regression", ""));
   EXPECT_EQ(card.verdict, "warn");
 }
 
@@ -211,13 +240,17 @@ RC_GTEST_PROP(Card, HasSoundFiguresForAnyRowsAndSurvivesItsJson, ()) {
     return true;
   });
   for (const auto& gpu : card.gpus) {
-    if (sums[*gpu.index].second > 0) RC_ASSERT(std::abs(*gpu.utilization - sums[*gpu.index].first / sums[*gpu.index].second) < 1e-9);
+    if (sums[*gpu.index].second > 0)
+      RC_ASSERT(std::abs(*gpu.utilization - sums[*gpu.index].first / sums[*gpu.index].second) < 1e-9);
   }
   const Summary& s = card.summary;
-  for (const Figure ratio : {s.utilization, s.load_balance, s.spatial_imbalance, s.temporal_imbalance, s.energy_coverage})
+  for (const Figure ratio :
+       {s.utilization, s.load_balance, s.spatial_imbalance, s.temporal_imbalance, s.energy_coverage})
     RC_ASSERT(ratio.value_or(0) >= 0 && ratio.value_or(0) <= 1);
   const Activity& a = card.activity;
-  if (a.idle) RC_ASSERT(std::abs(*a.compute + a.communication.value_or(0) + a.io.value_or(0) + a.mixed.value_or(0) + *a.idle - 1) < 1e-9);
+  if (a.idle)
+    RC_ASSERT(std::abs(*a.compute + a.communication.value_or(0) + a.io.value_or(0) + a.mixed.value_or(0) + *a.idle -
+                       1) < 1e-9);
   const std::string json = encode_card(card);
   RC_ASSERT(encode_card(must(decode_card(encode_card(card, true)))) == json);
 }

@@ -1,6 +1,8 @@
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "series/codec.hpp"
 #include "store/embedded_series.hpp"
@@ -29,8 +31,10 @@ void add_points(const series::Block& block, Points& points) {
   for (const auto& column : block.columns) {
     for (size_t i = 0; i < block.times_ms.size(); ++i) {
       if (std::isnan(column.values[i])) continue;
-      const std::string name = block.families[column.family].name + std::string(series::label_of(block.parts[column.part], "gpu"));
-      if (!points.emplace(std::pair(name, block.times_ms[i]), column.values[i]).second) throw std::runtime_error("a sample came twice");
+      const std::string name =
+          block.families[column.family].name + std::string(series::label_of(block.parts[column.part], "gpu"));
+      if (!points.emplace(std::pair(name, block.times_ms[i]), column.values[i]).second)
+        throw std::runtime_error("a sample came twice");
     }
   }
 }
@@ -75,10 +79,12 @@ RC_GTEST_PROP(Codec, RefusesDamageOrGivesAWholeBlock, ()) {
   std::string plain = must(series::decompress(series::encode(random_block(time_ms)), 1 << 20));
   for (int flips = 0; flips < 30; ++flips) {
     std::string damaged = plain;
-    damaged[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, plain.size()))] = *rc::gen::resize(100, rc::gen::arbitrary<char>());
+    damaged[*rc::gen::resize(100, rc::gen::inRange<size_t>(0, plain.size()))] =
+        *rc::gen::resize(100, rc::gen::arbitrary<char>());
     const auto block = series::decode(series::compress(damaged));
     for (const auto& column : block.value_or(series::Block{}).columns)
-      RC_ASSERT(column.values.size() == block->times_ms.size() && column.part < block->parts.size() && column.family < block->families.size());
+      RC_ASSERT(column.values.size() == block->times_ms.size() && column.part < block->parts.size() &&
+                column.family < block->families.size());
   }
   RC_ASSERT(!series::decode(plain));
 }
@@ -89,7 +95,8 @@ TEST(Codec, RoundsToTheCataloguesPrecision) {
   set.add(Metric::Utilization, set.part({}), 0.5749);
   set.add(Metric::MemoryUsed, set.part({}), 2.6 * kMiB);
   builder.add(5, set);
-  EXPECT_EQ(points_of(builder.take()), (Points{{{"gpuward_gpu_utilization_ratio", 5}, 0.57}, {{"gpuward_gpu_memory_used_bytes", 5}, 3 * kMiB}}));
+  EXPECT_EQ(points_of(builder.take()),
+            (Points{{{"gpuward_gpu_utilization_ratio", 5}, 0.57}, {{"gpuward_gpu_memory_used_bytes", 5}, 3 * kMiB}}));
 }
 
 RC_GTEST_PROP(Embedded, ReadsTheSameBeforeAndAfterCompaction, ()) {
@@ -134,9 +141,12 @@ TEST(Embedded, KeepsOldSamplesOnlyWhileAJobNeedsThem) {
 TEST(Migration, TakesEachStepOnceAndWholeAndLeavesStrangersAlone) {
   const sim::TemporaryDirectory directory;
   const std::string path = directory.path() + "/a.db";
-  const char* const steps[] = {"CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b; UPDATE t SET b = a + 1, a = a * 2",
+  const char* const steps[] = {"CREATE TABLE t (a); INSERT INTO t VALUES (7)",
+                               "ALTER TABLE t ADD b; UPDATE t SET b = a + 1, a = a * 2",
                                "UPDATE t SET a = 0; this is a mistake"};
-  const auto open = [&](size_t version, int32_t id = 5) { return error_of([&] { Sqlite(path).migrate(id, std::span(steps).first(version)); }); };
+  const auto open = [&](size_t version, int32_t id = 5) {
+    return error_of([&] { Sqlite(path).migrate(id, std::span(steps).first(version)); });
+  };
   const auto row = [&] { return Sqlite(path).text("SELECT a || ' ' || b FROM t"); };
   for (const size_t version : {1, 2, 2}) EXPECT_EQ(open(version), "no error");
   EXPECT_EQ(row(), "14 8");
@@ -166,7 +176,9 @@ TEST(Database, AFailedWriteSpoilsNoneOfThoseCommittedWithIt) {
   }
   threads.clear();
   EXPECT_EQ(refused, 20);
-  EXPECT_EQ(database.read([](Sqlite& sql) { return sql.text("SELECT count(*) || ' ' || sum(name % 2) FROM settings"); }), "20 0");
+  EXPECT_EQ(
+      database.read([](Sqlite& sql) { return sql.text("SELECT count(*) || ' ' || sum(name % 2) FROM settings"); }),
+      "20 0");
 }
 
 TEST(Spool, DropsTheOldestSamplesBeforeAnyEventCountsThemAndStaysBounded) {
@@ -190,7 +202,7 @@ TEST(Spool, DropsTheOldestSamplesBeforeAnyEventCountsThemAndStaysBounded) {
   EXPECT_EQ(spool.dropped().events, 0);
 
   for (int i = 0; i < 50; ++i) add(spool, Kind::Action, i);
-  add(spool, Kind::Samples, 0);
+  spool.add(std::array{Spool::Entry{Kind::Samples, std::string(50'000, 'x'), 10}});
   const auto events = spool.oldest(Lane::Events, SIZE_MAX);
   EXPECT_THAT(spool.oldest(Lane::Samples, SIZE_MAX), IsEmpty());
   EXPECT_EQ(spool.dropped().samples, 1910);
@@ -226,7 +238,9 @@ TEST(Findings, OnACardHoldNothingOfAnotherJob) {
   xid.node = "n1";
   xid.jobs = {{"", "1"}, {"", "2"}};
   database.write([&](Sqlite& sql) { sync_findings(sql, "n1", {xid}, 100); });
-  const auto events = [&](const JobRecord& job) { return database.read([&](Sqlite& sql) { return events_of(sql, job, 200); }); };
+  const auto events = [&](const JobRecord& job) {
+    return database.read([&](Sqlite& sql) { return events_of(sql, job, 200); });
+  };
   const Findings seen = events({.id = "1", .nodes = {"n1"}});
   ASSERT_EQ(seen.size(), 1);
   EXPECT_EQ(seen[0].jobs, (std::vector<JobId>{{"", "1"}}));
