@@ -74,6 +74,8 @@ Result<std::vector<JobRecord>> parse_rows(std::string_view output, size_t more_f
                     .end = is_running ? std::nullopt : instant_of(fields[kEnd]),
                     .nodes = std::move(*nodes),
                     .gpus = gpus_in(fields[kTres])});
+    // Accounting gives some short runs the right user with a UID of 0.
+    if (jobs.back().uid == 0 && jobs.back().user != "root") jobs.back().uid.reset();
     add_rest(std::span(fields).subspan(kCommonFields), jobs.back());
   }
   return jobs;

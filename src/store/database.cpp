@@ -1,5 +1,7 @@
 #include "store/database.hpp"
 
+#include <cmath>
+
 namespace gpuward::store {
 namespace {
 
@@ -87,6 +89,15 @@ void Database::write(const Work& work) {
     committed_.notify_all();
   }
   if (own.error) std::rethrow_exception(own.error);
+}
+
+void Database::shrink() {
+  constexpr double kSparePages = 2048;
+  const auto free_pages = [&] { return *read([](Sqlite& sql) { return sql.number("PRAGMA freelist_count"); }); };
+  // In steps, so that other writes get their turns. A file that was restored from SQL text cannot shrink.
+  for (double before = INFINITY, now = free_pages(); now > kSparePages && now < before;
+       before = std::exchange(now, free_pages()))
+    write([](Sqlite& sql) { sql.run("PRAGMA incremental_vacuum(512)"); });
 }
 
 void Database::close() {

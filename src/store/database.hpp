@@ -27,6 +27,9 @@ class Database {
     return std::move(*result);
   }
 
+  // Gives back the room that a backlog or expired samples have left empty, keeping a little for new writes.
+  void shrink();
+
   // Before the process exits: moves all into the main file, so that it can be copied alone. Later writes wait for ever.
   void close();
 

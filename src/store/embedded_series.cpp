@@ -89,6 +89,7 @@ void compact(Database& database, double now) {
     return slots;
   });
   for (const auto& [node, slot] : due) make_chunk(database, node, slot);
+  database.shrink();
 }
 
 void expire_samples(Database& database, double before) {

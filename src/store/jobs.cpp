@@ -56,6 +56,7 @@ void keep_known(JobRecord& job, const JobRecord& known) {
   job.nodes.insert(job.nodes.begin(), known.nodes.begin(), known.nodes.end());
   job.attempt = std::max(job.attempt, known.attempt);
   if (!job.gpus) job.gpus = known.gpus;
+  if (known.uid) job.uid = known.uid;
 }
 
 }  // namespace
@@ -65,7 +66,7 @@ void put_slurm_job(Sqlite& sql, JobRecord job) {
     keep_known(job, known->record());
     if (known->is_final || job == known->record()) return;
   } else if (const auto before = select(sql, "WHERE id = ? AND run < ? ORDER BY run DESC LIMIT 1", job.id, run_of(job));
-             !before.empty() && before[0].record().uid == job.uid &&
+             !before.empty() && before[0].record().user == job.user &&
              job.submit->seconds - before[0].record().end.value_or(*job.submit).seconds < kDay) {
     job.attempt = std::max(job.attempt, before[0].record().attempt + 1);  // Accounting does not count requeues.
   }

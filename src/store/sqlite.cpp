@@ -116,6 +116,7 @@ void Sqlite::migrate(int32_t application_id, std::span<const char* const> steps)
     throw Error(fmt::format("{} is some other program's database", path_));
   if (version() > steps.size())
     throw Error(fmt::format("{} has format version {}, from a newer gpuward", path_, version()));
+  if (version() == 0) script("PRAGMA auto_vacuum = INCREMENTAL");  // Only an empty file can take it.
   script("PRAGMA journal_mode = WAL");
   while (version() < steps.size()) {
     transaction([&] {

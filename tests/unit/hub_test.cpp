@@ -38,11 +38,12 @@ TEST(JobTable, ReadsRowsOfOldAndNewSlurms) {
                                  4}));
   EXPECT_EQ(std::tuple(queue[1].gpus, queue[1].end, queue[1].display_id()), std::tuple(3, Instant{130}, "9"));
   const auto ended = must(slurm::parse_accounting(
-      "4|0|root|CANCELLED by 0|100|110|120|cpu=1|gpu1|train|4_5|\n6|0|root|FAILED|100|110|120||gpu1|train|5+1|\n"
+      "4|0|root|CANCELLED by 0|100|110|120|cpu=1|gpu1|train|4_5|\n6|0|alice|FAILED|100|110|120||gpu1|train|5+1|\n"
       "10|0|root|CANCELLED by 0|100|None|120||None assigned|train|10_[1-9%2]|\n"));
   ASSERT_EQ(ended.size(), 2);
   EXPECT_EQ(std::tuple(ended[0].state, ended[0].display_id(), ended[1].display_id()),
             std::tuple("CANCELLED", "4_5", "6"));
+  EXPECT_EQ(std::pair(ended[0].uid, ended[1].uid), std::pair(std::optional<int64_t>(0), std::optional<int64_t>()));
   EXPECT_THAT(slurm::parse_queue("7|61001|alice\n").error(), HasSubstr("cannot read"));
 }
 

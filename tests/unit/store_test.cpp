@@ -181,6 +181,16 @@ TEST(Database, AFailedWriteSpoilsNoneOfThoseCommittedWithIt) {
       "20 0");
 }
 
+TEST(Database, GivesBackTheRoomOfWhatWasDeleted) {
+  const sim::TemporaryDirectory directory;
+  Database database(directory.path() + "/hub.db");
+  database.write([](Sqlite& sql) { sql.run("INSERT INTO chunks VALUES ('n1', 0, 0, zeroblob(40000000))"); });
+  database.write([](Sqlite& sql) { sql.run("DELETE FROM chunks"); });
+  database.shrink();
+  database.close();
+  EXPECT_LT(std::filesystem::file_size(directory.path() + "/hub.db"), 10'000'000);
+}
+
 TEST(Spool, DropsTheOldestSamplesBeforeAnyEventCountsThemAndStaysBounded) {
   const sim::TemporaryDirectory directory;
   const std::string path = directory.path() + "/spool.db";
