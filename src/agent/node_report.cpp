@@ -40,7 +40,9 @@ link::NodeReport to_report(const View& view, const Config& config) {
   }
   for (const auto& gpu : observed.gpus->gpus) report.gpus.push_back(glance_at(gpu, observed, report.findings));
   for (const auto& job : observed.allocations.jobs) {
-    if (!job.claims().empty()) report.jobs.push_back(record_of(job, config, assessment.time));
+    if (job.claims().empty()) continue;
+    report.jobs.push_back(record_of(job, config, assessment.time));
+    report.node_counts[job.id.id] = job.nodes;
   }
   if (!assessment.drain_reason.empty() && observed.state.drain) {
     report.drain = link::DrainView{assessment.drain_reason, true};

@@ -5,7 +5,7 @@
 
 namespace gpuward::hub {
 
-// Decides on judged drains one at a time, so that nodes asking at once need not drain first and recount. Thread-safe.
+// Decides on judged drains one at a time, so that nodes asking at once do not all drain and then undo it. Thread-safe.
 class Breaker {
  public:
   explicit Breaker(Context& context) : context_(context) {}

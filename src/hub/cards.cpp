@@ -8,6 +8,7 @@ namespace {
 
 // Jobs' times are known only to the second.
 constexpr double kEndMargin = 1;
+constexpr auto kPatience = std::chrono::seconds(3);
 
 int64_t milliseconds(double seconds) { return std::llround(seconds * 1000); }
 
@@ -65,13 +66,17 @@ bool Cards::is_complete(const JobRecord& job, double now) const {
   const link::Settings& settings = context_.config.hub;
   const double needed = job.end->seconds + kEndMargin;
   // Time in which the hub was away does not count: the agents could deliver nothing then.
-  const double waited = std::min(now - needed, os::uptime() - started_);
+  const double waited = std::min(now - needed, os::uptime() - context_.started);
   if (waited > settings.late_samples_s) return true;
   // Slurm's last word on a job can be some passes behind.
   const bool may_change =
       context_.slurm && (job.state == "COMPLETING" || (job.state == "ENDED" && waited < 4 * settings.poll_s));
   return !may_change && std::ranges::all_of(job.nodes, [&](const std::string& node) {
     const auto heard = context_.fleet.heard_from(node);
+    // With no Slurm to list them, a job's nodes are known only as each reports.
+    if (heard && !context_.slurm && heard->report.node_counts.contains(job.id) &&
+        heard->report.node_counts.at(job.id) > std::ssize(job.nodes))
+      return false;
     return heard ? context_.settled_until(heard->report.delivered_until) > needed
                  : context_.settled_until(waited) > settings.silent_s;
   });
@@ -115,6 +120,14 @@ Result<report::Card> Cards::make(const store::StoredJob& job, bool is_final) {
   return card;
 }
 
+Result<report::Card> Cards::try_to_make(const store::StoredJob& job, bool is_final) {
+  try {
+    return make(job, is_final);
+  } catch (const std::exception& error) {
+    return failure("cannot make the card of job {}: {}", job.record().id, error.what());
+  }
+}
+
 Result<std::string> Cards::card_of(const store::StoredJob& job) {
   if (auto stored = context_.database.read([&](store::Sqlite& sql) { return store::get_card(sql, job.key); }))
     return std::move(*stored);
@@ -124,20 +137,29 @@ Result<std::string> Cards::card_of(const store::StoredJob& job) {
   const auto recent = recent_.try_emplace(job.key, std::make_shared<Recent>()).first->second;
   lock.unlock();
 
-  const std::lock_guard making(recent->mutex);
+  // Cards of large jobs take minutes, and must not take up every thread that answers requests.
+  constexpr std::string_view kBusy = "the hub is busy making cards; ask again in a minute";
+  const std::unique_lock making(recent->mutex, kPatience);
+  if (!making) return failure("{}", kBusy);
   if (!recent->good_until.passed()) return recent->json;
+  if (!makers_.try_acquire_for(kPatience)) return failure("{}", kBusy);
   const double started = os::uptime();
-  const auto card = make(job, false);
+  const auto card = try_to_make(job, false);
+  makers_.release();
   if (!card) return failure(card);
   recent->good_until = os::Deadline::in(5 * (os::uptime() - started));
   return recent->json = report::encode_card(*card);
 }
 
 Result<> Cards::finish_jobs() {
+  std::erase_if(failures_, [](const auto& entry) { return entry.second.second.passed(); });
   for (const auto& job : context_.database.read(store::jobs_without_card)) {
-    if (!is_complete(job.record(), os::now().wall)) continue;
-    const auto card = make(job, true);
-    if (!card) return failure(card);
+    if (failures_.contains(job.key) || !is_complete(job.record(), os::now().wall)) continue;
+    const auto card = try_to_make(job, true);
+    if (!card) {
+      failures_.emplace(job.key, std::pair(card.error(), os::Deadline::in(20 * context_.config.hub.poll_s)));
+      continue;
+    }
     const std::string json = report::encode_card(*card);
     context_.database.write([&](store::Sqlite& sql) {
       store::sync_findings(sql, store::owner_of(job), {}, job.record().end->seconds);
@@ -145,7 +167,7 @@ Result<> Cards::finish_jobs() {
                       card->summary.gpus.value_or(0), json);
     });
   }
-  return {};
+  return failures_.empty() ? Result<>() : tl::unexpected(failures_.begin()->second.first);
 }
 
 }  // namespace gpuward::hub

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <semaphore>
+
 #include "hub/context.hpp"
 #include "hub/job_rows.hpp"
 #include "store/jobs.hpp"
@@ -17,22 +19,24 @@ class Cards {
   // As JSON.
   Result<std::string> card_of(const store::StoredJob& job);
 
-  // Makes and stores the card of each job that has ended and whose samples are in.
+  // Makes and stores the card of each job that has ended and whose samples are in. For one thread only.
   Result<> finish_jobs();
 
  private:
   // A card that is dear to make is not made again at once.
   struct Recent {
-    std::mutex mutex;
+    std::timed_mutex mutex;
     std::string json;
     os::Deadline good_until = os::Deadline::in(0);
   };
 
   bool is_complete(const JobRecord& job, double now) const;
   Result<report::Card> make(const store::StoredJob& job, bool is_final);
+  Result<report::Card> try_to_make(const store::StoredJob& job, bool is_final);
 
   Context& context_;
-  const double started_ = os::uptime();
+  std::map<int64_t, std::pair<std::string, os::Deadline>> failures_;  // Of finish_jobs, with when to try again.
+  std::counting_semaphore<> makers_{4};
   std::mutex mutex_;
   std::map<int64_t, std::shared_ptr<Recent>> recent_;
 };

@@ -16,6 +16,7 @@ struct Context {
   // From the first source that has anything, so that a site can move from one to another without losing a card.
   Result<> read_series(const store::SeriesQuery& query, const store::SeriesSource::Visit& visit) const;
 
+  const double started = os::uptime();
   const Config config;
   store::Database database;
   Fleet fleet;

@@ -72,6 +72,11 @@ void Fleet::hear(const std::string& node, Heard heard) {
   nodes_[node].heard = std::move(shared);
 }
 
+void Fleet::forget(const std::string& node) {
+  const std::lock_guard lock(mutex_);
+  nodes_.erase(node);
+}
+
 void Fleet::set_slurm_nodes(std::vector<slurm::NodeStatus> nodes) {
   const std::lock_guard lock(mutex_);
   for (auto& [name, entry] : nodes_) entry.in_slurm.reset();

@@ -26,6 +26,7 @@ class Fleet {
   Fleet(store::Database& database, double silent_s);
 
   void hear(const std::string& node, Heard heard);
+  void forget(const std::string& node);
   void set_slurm_nodes(std::vector<slurm::NodeStatus> nodes);
   // An empty `text` clears the topic's problem. A new one is logged.
   void set_problem(const std::string& topic, const std::string& text);

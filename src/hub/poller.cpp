@@ -62,11 +62,11 @@ Result<std::vector<JobRecord>> Poller::take_in(std::optional<slurm::Window> wind
                              : slurm::add_texts(*context_.slurm, window, {jobs->begin(), named}, patience());
   context_.fleet.set_problem(window ? "job names in sacct" : "job names in squeue", error_of(texts));
 
-  counts_gpus_ = counts_gpus_ || std::ranges::any_of(*jobs, [](const JobRecord& job) { return job.gpus.has_value(); });
+  counts_gpus_ = counts_gpus_ || std::ranges::any_of(*jobs, [](const JobRecord& job) { return job.gpus > 0; });
   std::ranges::sort(*jobs, {}, &JobRecord::submit);
   for (auto& job : *jobs) {
     job.cluster = context_.fleet.cluster();
-    if (counts_gpus_ && !job.gpus) job.gpus = 0;
+    if (!counts_gpus_) job.gpus.reset();
   }
   // In parts, so that agents' batches get their turns in between.
   for (std::span rest(*jobs); !rest.empty();) {
@@ -102,8 +102,9 @@ Result<> Poller::follow_accounting() {
   const double first = now - (context_.has_remote_store() ? context_.config.hub.sample_days : 1) * kDay;
   const double from = std::clamp(to_number<double>(saved.value_or("")).value_or(first),
                                  now - context_.config.hub.history_days * kDay, now);
-  const double to = std::min(now, from + kDay + kMinute);
+  const double to = std::min(now, from + window_s_);
   const auto jobs = take_in(slurm::Window{std::llround(now - from + kAccountingLag), std::llround(now - to)});
+  window_s_ = std::clamp(jobs ? 2 * window_s_ : window_s_ / 2, kAccountingLag, 2 * kDay);
   if (!jobs) return failure(jobs);
   context_.database.write(
       [&](store::Sqlite& sql) { store::put_setting(sql, "accounted_until", fmt::format("{:.0f}", to)); });

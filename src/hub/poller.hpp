@@ -26,7 +26,8 @@ class Poller {
   Context& context_;
   std::mutex mutex_;
   os::Deadline fresh_until_ = os::Deadline::in(0);
-  bool counts_gpus_ = false;  // Slurm leaves GPUs out of every job's TRES unless the site asks for them.
+  double window_s_ = 2 * kDay;  // Of accounting in one pass. It shrinks if that is too much for sacct.
+  bool counts_gpus_ = false;    // Slurm leaves GPUs out of every job's TRES unless the site asks for them.
 };
 
 }  // namespace gpuward::hub

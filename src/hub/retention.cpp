@@ -1,13 +1,43 @@
 #include "hub/retention.hpp"
 
 #include "store/embedded_series.hpp"
+#include "store/jobs.hpp"
 
 namespace gpuward::hub {
+
+namespace {
+
+// A node that has died ends no job and closes no finding by itself.
+void give_up_on_silent_nodes(Context& context, double now, double running_s) {
+  const link::Settings& settings = context.config.hub;
+  if (running_s < settings.late_samples_s) return;  // Their silence may only be the hub's own absence.
+  Strings forgotten;
+  context.database.write([&](store::Sqlite& sql) {
+    std::map<std::string, double> silent;
+    for (auto rows = sql.query("SELECT name, last_seen FROM nodes WHERE last_seen < ?", now - settings.late_samples_s);
+         rows.next();)
+      silent[rows.text(0)] = *rows.number(1);
+    for (const auto& [node, last_seen] : silent) {
+      if (!context.slurm) store::put_node_jobs(sql, node, {}, last_seen);
+      const auto view = context.fleet.node(node);
+      if ((view && !view->slurm_state.empty()) || last_seen > now - settings.sample_days * kDay ||
+          sql.number("SELECT 1 FROM chunks WHERE node = ?1 UNION ALL SELECT 1 FROM pieces WHERE node = ?1", node)) {
+        continue;
+      }
+      store::sync_findings(sql, node, {}, now);
+      sql.run("DELETE FROM nodes WHERE name = ?", forgotten.emplace_back(node));
+    }
+  });
+  for (const auto& node : forgotten) context.fleet.forget(node);
+}
+
+}  // namespace
 
 void apply_retention(Context& context, double now) {
   const double samples_before = now - context.config.hub.sample_days * kDay;
   const double before = now - context.config.hub.history_days * kDay;
   store::expire_samples(context.database, samples_before);
+  give_up_on_silent_nodes(context, now, os::uptime() - context.started);
   size_t unreadable = 0;
   context.database.write([&](store::Sqlite& sql) {
     sql.run("DELETE FROM jobs WHERE started < ?1 AND ended < ?1 AND is_final", before);

@@ -65,7 +65,10 @@ Result<> Watcher::look() {
           [&](store::Sqlite& sql) { store::sync_findings(sql, store::owner_of(job), {}, job.record().end->seconds); });
     if (job.record().end || job.record().gpus == 0) continue;
     Running& running = jobs_[job.key] = std::move(before[job.key]);
-    if (!outcome || !(outcome = catch_up(job, running))) continue;
+    if (const auto read = catch_up(job, running); !read) {
+      outcome = read;
+      continue;
+    }
     std::vector<report::Symptoms> symptoms;
     for (const auto& gpu : running.gpus) symptoms.push_back(gpu.symptoms());
     const report::Subject subject{.job = job.record(), .origin = job.record().start.seconds, .allocation_known = true};

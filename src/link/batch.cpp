@@ -15,6 +15,7 @@ void json_fields(NodeReport& r, auto&& field) {
   field("unsettled", r.unsettled);
   field("gpus", r.gpus);
   field("jobs", r.jobs);
+  field("node_counts", r.node_counts);
   field("drain", r.drain);
   field("delivered_until", r.delivered_until);
   field("dropped_samples", r.dropped_samples);

@@ -45,6 +45,7 @@ struct NodeReport {
   double delivered_until = 0;  // Every sample before this time has reached its store, or never will.
   int64_t dropped_samples = 0;
   int64_t dropped_events = 0;
+  std::map<std::string, int> node_counts;  // By job id: how many nodes it has in all.
 };
 
 std::string encode_report(const NodeReport& report);

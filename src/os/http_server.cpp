@@ -25,6 +25,7 @@ using tcp = asio::ip::tcp;
 constexpr auto kIdleTimeout = std::chrono::seconds(90);
 constexpr uint32_t kHeaderLimit = 16384;
 constexpr uint64_t kSmallBody = 16384;
+constexpr size_t kMostWaitingBytes = size_t{128} << 20;
 
 Result<tcp::endpoint> parse_endpoint(std::string_view address) {
   const size_t colon = address.rfind(':');
@@ -84,6 +85,7 @@ struct Service {
   HttpServer::Handler handler;
   HttpOptions options;
   std::optional<asio::ssl::context> tls;
+  size_t waiting_bytes = 0;  // Of the bodies that workers have yet to finish with.
   asio::io_context context{1};
   std::optional<asio::thread_pool> readers, writers;
 };
@@ -179,13 +181,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void answer() {
     request_.body = std::move(parser_->get().body());
     const auto handle = [this] { return *guarded([&] { return service_.handler(request_); }); };
-    auto& pool = request_.method == "GET" ? service_.readers : service_.writers;
+    auto& pool = request_.body.empty() ? service_.readers : service_.writers;
     if (!pool) return write(handle(), parser_->keep_alive());
+    // If the handlers stall, clients that give up and try again must not fill the memory.
+    if (service_.waiting_bytes + request_.body.size() > kMostWaitingBytes)
+      return write({503, "application/json", "{\"error\":\"the server is behind; try again later\"}\n"}, true);
+    service_.waiting_bytes += request_.body.size();
     timer_.expires_at(asio::steady_timer::time_point::max());
     asio::post(*pool, [self = shared_from_this(), handle]() mutable {
       auto reply = handle();
       auto& context = self->service_.context;
       asio::post(context, [self = std::move(self), reply = std::move(reply)]() mutable {
+        self->service_.waiting_bytes -= self->request_.body.size();
         self->write(std::move(reply), self->parser_->keep_alive());
       });
     });

@@ -41,8 +41,8 @@ struct HttpResponse {
 };
 
 struct HttpOptions {
-  // Threads for GET requests, and as many again for the rest, so that slow reads hold up no write. With none, the
-  // handler runs on the server's own thread.
+  // Threads for requests without a body, and as many again for the rest, so that slow reads hold up no write. With
+  // none, the handler runs on the server's own thread.
   size_t workers = 0;
   // Well below the usual 1,024 descriptors: clients must not starve the rest of the process of them.
   size_t connections = 128;

@@ -109,7 +109,6 @@ class Turn {
       case Step::Drain:
         return drain() && confirm();
       case Step::AskBreaker:
-        if (const auto count = count_by_hub()) return admits(*count) && drain() && confirm();
         return ask_breaker() && drain() && recount();
       case Step::LeaveAlone:
         return leave_alone(*node);
@@ -185,10 +184,12 @@ class Turn {
   }
 
   bool ask_breaker() {
-    const double spare = deadline_.remaining() - kRecountDelay - 0.5;
-    if (spare < 0) return give_up("too little time is left to pass the circuit breaker");
+    const auto spare = [&] { return deadline_.remaining() - kRecountDelay - 0.5; };
+    if (spare() < 0) return give_up("too little time is left to pass the circuit breaker");
+    // A granted node still recounts: one that could not reach the hub may have taken the place meanwhile.
+    if (const auto count = count_by_hub()) return hub_limit_ = count->limit, admits(*count);
     const double longest = occasion_ == Occasion::Prolog ? 1 : kLongestStagger;
-    os::sleep_for(place_of(node_) * std::min(longest, spare / 4));
+    os::sleep_for(place_of(node_) * std::min(longest, spare() / 4));
     const auto nodes = actor_.slurm->all_nodes(deadline_);
     if (!nodes) return without_slurm(nodes.error());
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
@@ -218,7 +219,8 @@ class Turn {
     if (!nodes) return without_slurm(nodes.error());  // The drain stays unconfirmed, and the next turn recounts.
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
     if (own == nodes->end() || !state_.drain || own->written_reason() != state_.drain->reason) return true;
-    const auto count = count_breaker(*nodes, node_, actor_.settings);
+    auto count = count_breaker(*nodes, node_, actor_.settings);
+    count.limit = hub_limit_.value_or(count.limit);
     if (count.admits()) return confirm();
     return back_off() && resume("undo", "drain undone: " + at_limit(count));
   }
@@ -307,6 +309,7 @@ class Turn {
   const os::Deadline deadline_;
   NodeState state_;
   Findings faults_;
+  std::optional<size_t> hub_limit_;
   Outcome outcome_;
 };
 

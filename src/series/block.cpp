@@ -46,8 +46,8 @@ uint32_t BlockBuilder::family_number(const Family& family) {
   return number;
 }
 
-uint32_t BlockBuilder::part_number(LabelSet labels) {
-  const auto [entry, is_new] = parts_.try_emplace(std::move(labels), block_.parts.size());
+uint32_t BlockBuilder::part_number(const LabelSet& labels) {
+  const auto [entry, is_new] = parts_.try_emplace(labels, block_.parts.size());
   if (is_new) block_.parts.push_back(entry->first);
   return entry->second;
 }
@@ -63,7 +63,7 @@ std::vector<double>& BlockBuilder::column(uint32_t family, uint32_t part) {
 std::vector<double>& BlockBuilder::values_of(const Family& family, LabelSet labels) {
   std::erase_if(labels, [](const auto& label) { return label.second.empty(); });
   std::ranges::sort(labels);
-  return column(family_number(family), part_number(std::move(labels)));
+  return column(family_number(family), part_number(labels));
 }
 
 void BlockBuilder::add(int64_t time_ms, const SampleSet& samples) {
@@ -75,7 +75,7 @@ void BlockBuilder::add(int64_t time_ms, const SampleSet& samples) {
       if (!value.empty()) own.emplace_back(name, value);
     }
     std::ranges::sort(own);
-    parts.push_back(part_number(std::move(own)));
+    parts.push_back(part_number(own));
   }
   std::array<std::optional<uint32_t>, kMetrics> families;
   for (const auto& sample : samples.samples) {

@@ -68,7 +68,7 @@ class BlockBuilder {
 
  private:
   uint32_t family_number(const Family& family);
-  uint32_t part_number(LabelSet labels);
+  uint32_t part_number(const LabelSet& labels);
   std::vector<double>& column(uint32_t family, uint32_t part);
 
   Block block_;

@@ -149,7 +149,9 @@ class Decoder {
           get_family(message.get_message());
           break;
         case kPart:
-          get_part(message.get_message());
+          require(unread_parts_.size() < kMostParts, "it has too many label sets");
+          unread_parts_.emplace_back(message.get_message());
+          block_.parts.emplace_back();
           break;
         case kColumn:
           get_column(message.get_message());
@@ -182,9 +184,11 @@ class Decoder {
     is_wanted_.push_back(!wanted_ || wanted_(family.name));
   }
 
-  void get_part(pbf_reader message) {
-    require(block_.parts.size() < kMostParts, "it has too many label sets");
-    LabelSet& labels = block_.parts.emplace_back();
+  // Only for a column that is wanted: the labels are most of the work in a short block.
+  void get_part(uint32_t part) {
+    pbf_reader& message = unread_parts_[part];
+    LabelSet& labels = block_.parts[part];
+    if (message) labels.reserve(4);
     while (message.next(1, kBytes)) {
       std::string name = message.get_string();
       require(message.next(2, kBytes) && labels.size() < 32, "a label set is broken");
@@ -214,6 +218,7 @@ class Decoder {
     if (!is_wanted_[column.family]) return;
     require((block_.columns.size() + 1) * std::max<size_t>(count_, 64) <= kMostValues, "it has too many values");
 
+    get_part(column.part);
     if (runs.empty()) runs = {static_cast<uint32_t>(count_)};
     size_t present = 0, total = 0;
     for (size_t i = 0; i < runs.size(); ++i) total += runs[i], present += i % 2 == 0 ? runs[i] : 0;
@@ -232,6 +237,7 @@ class Decoder {
   Block block_;
   size_t count_ = 0;
   std::vector<bool> is_wanted_;
+  std::vector<pbf_reader> unread_parts_;
   Numbers numbers_;
 };
 

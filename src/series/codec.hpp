@@ -11,7 +11,7 @@ namespace gpuward::series {
 std::string encode(const Block& block);
 
 using Wanted = std::function<bool(std::string_view family)>;
-// Safe for any bytes. Leaves out the columns of families that are not wanted.
+// Safe for any bytes. Leaves out the columns of families that are not wanted, and the labels that only they have.
 Result<Block> decode(std::string_view bytes, const Wanted& wanted = nullptr);
 
 // Zstandard, with a checksum.

@@ -36,7 +36,7 @@ Strings listing(std::optional<Window> window, const std::string& queue_format, c
           "--format=" + accounting_format};
 }
 
-// The typed entries count the same GPUs as the untyped one.
+// The typed entries count the same GPUs as the untyped one. A share of a GPU gives no count.
 std::optional<int> gpus_in(std::string_view tres) {
   std::optional<int> typed;
   for (auto entry : split(tres, ',')) {
@@ -44,7 +44,7 @@ std::optional<int> gpus_in(std::string_view tres) {
     if (take(entry, "gres/gpu:"))
       typed = typed.value_or(0) + to_number<int>(after(entry, "=").value_or("")).value_or(0);
   }
-  return typed;
+  return typed || contains(tres, "gres/shard") || contains(tres, "gres/mps") ? typed : 0;
 }
 
 std::optional<Instant> instant_of(std::string_view text) {

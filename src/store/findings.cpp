@@ -87,7 +87,11 @@ Result<> add_action(Sqlite& sql, const std::string& node, const std::string& lin
   // Whatever its version: the line is kept whole, and these fields are in all of them.
   return decode_versioned(line, INT32_MAX, [](const Json& json) { return json.get<link::ActionView>(); })
       .map([&](const link::ActionView& action) {
-        sql.run("INSERT INTO actions VALUES (NULL, ?, ?, ?)", node, action.time.seconds, line);
+        // An agent that has lost its spool sends its whole log again.
+        sql.run(
+            "INSERT INTO actions SELECT NULL, ?1, ?2, ?3 WHERE NOT EXISTS (SELECT 1 FROM actions WHERE node = ?1 AND "
+            "time = ?2 AND body = ?3)",
+            node, action.time.seconds, line);
       });
 }
 

@@ -62,6 +62,14 @@ void keep_known(JobRecord& job, const JobRecord& known) {
 }  // namespace
 
 void put_slurm_job(Sqlite& sql, JobRecord job) {
+  // Accounting tells of a job that shrank as a new one, submitted and started at that moment.
+  if (job.submit == job.start && !find_run(sql, job)) {
+    for (const auto& whole :
+         select(sql, "WHERE id = ?1 AND started < ?2 AND coalesce(ended, ?2) >= ?2", job.id, job.start.seconds)) {
+      job.submit = whole.record().submit;
+      job.start = whole.record().start;
+    }
+  }
   if (const auto known = find_run(sql, job)) {
     keep_known(job, known->record());
     if (known->is_final || job == known->record()) return;
@@ -84,17 +92,18 @@ void put_node_jobs(Sqlite& sql, const std::string& node, const std::vector<JobRe
   for (Rows rows = sql.query("SELECT job FROM job_nodes WHERE node = ? AND ended IS NULL", node); rows.next();)
     ended[rows.integer(0)] = time;
   for (JobRecord job : jobs) {
+    job.submit.reset();
+    job.uid.reset();
     const auto known = find_run(sql, job);
+    if (known && !job.user.empty() && !known->record().user.empty() && job.user != known->record().user) continue;
     const auto end = std::exchange(job.end, std::nullopt);
     if (known && (known->is_final || (end && has(known->record().nodes, node) && !ended.contains(known->key))))
       continue;
-    job.submit.reset();
     job.nodes = {node};
     job.state = "RUNNING";
     if (known) {
       job.gpus = known->record().gpus.value_or(0) + (has(known->record().nodes, node) ? 0 : job.gpus.value_or(0));
       job.start = std::min(job.start, known->record().start);
-      job.user = known->record().user.empty() ? job.user : known->record().user;
       keep_known(job, known->record());
     }
     const int64_t key = known && job == known->record() ? known->key : save(sql, job);

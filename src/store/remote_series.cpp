@@ -81,7 +81,8 @@ std::string RemoteSeries::selector(const SeriesQuery& query) const {
 Result<> RemoteSeries::read(const SeriesQuery& query, const Visit& visit) {
   const auto headers = credential_headers(settings_);
   if (!headers) return failure(headers);
-  os::HttpClient client(settings_.ca_file);
+  thread_local std::map<std::string, os::HttpClient> clients;  // To keep the connection from node to node.
+  os::HttpClient& client = clients.try_emplace(settings_.ca_file, settings_.ca_file).first->second;
   const std::string url = settings_.query_url + "/api/v1/query";
   for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
     // Stores differ on whether a range includes its start, so it is made wider and then clipped.
@@ -90,6 +91,11 @@ Result<> RemoteSeries::read(const SeriesQuery& query, const Visit& visit) {
         fmt::format("nocache=1&time={}&query={}", to / 1000 + 1,
                     os::url_encoded(fmt::format("{}[{}s]", selector(query), (to - from) / 1000 + 3)));
     auto reply = client.send({url, *headers, form}, os::Deadline::in(kPatience));
+    // One hiccup must not undo a card that has taken thousands of requests.
+    if (reply && (reply->status >= 500 || reply->status == 429)) {
+      os::sleep_for(1);
+      reply = client.send({url, *headers, form}, os::Deadline::in(kPatience));
+    }
     if (!reply) return failure(reply);
     if (!reply->is_success())
       return failure("{} answered {}: {}", os::url_to_show(url), reply->status, printable(reply->body, 200));

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <future>
 
 #include "core/json.hpp"
 #include "os/paths.hpp"
@@ -160,6 +161,25 @@ TEST_F(WithHub, GrantsJudgedDrainsUpToTheLimitAndStatusSaysWhyEachNodeIsOut) {
                           "by someone else: \"new|fans\""})
     EXPECT_THAT(text, HasSubstr(part));
   EXPECT_EQ(Json::parse(as("root", {"status", "gpu[3-4]", "--json"}).out)["nodes"].size(), 2);
+}
+
+TEST_F(WithHub, AGrantedNodeGivesWayToOneThatCouldNotAsk) {
+  start_all(3, "gpu.count = 9\nslurm.timeout_s = 60");
+  update(3, {"state=drain", "reason=gpuward: gpu.count"});
+  machine(2).node.write(std::string(os::paths::kAgentToken), "stale");
+  // gpu1 has its grant for the last place, but is slow to use it.
+  write_script(
+      scratch() + "/bin/scontrol",
+      fmt::format(
+          "while [ \"$(hostname)\" = gpu1 ] && [ ! -e {}/go ]; do sleep 0.05; done\nexec /usr/bin/scontrol \"$@\"",
+          scratch()));
+  auto granted = std::async([&] { return hook(1, "periodic"); });
+  EXPECT_TRUE(eventually([&] { return has(machine(1).actions(), "drain-intent"); }));
+  hook(2, "periodic");
+  write(scratch() + "/go", "");
+  granted.get();
+  EXPECT_THAT(hub_->log(), HasSubstr("granted a judged drain of gpu1"));
+  EXPECT_EQ(Strings({reason(1), reason(2)}), Strings({"none", "gpuward: gpu.count"}));
 }
 
 TEST_F(WithHub, ANodeCountsForItselfWhenTheHubIsAway) {

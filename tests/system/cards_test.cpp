@@ -1,3 +1,4 @@
+#include "os/http_server.hpp"
 #include "tests/support/hub.hpp"
 #include "tests/support/simulated.hpp"
 
@@ -103,6 +104,37 @@ TEST(Cards, WaitForANodeWhoseSamplesAreLate) {
     hub.send(batch);
   }
   EXPECT_EQ(hub.final_card("1")["summary"]["gpus"], 16);
+}
+
+TEST(Cards, OfAJobWhoseNodeDiedBecomeFinalAndTheNodeIsForgottenInTheEnd) {
+  TestHub hub("hub.late_samples_s = 1");
+  std::vector<sim::PlayedNode> nodes{{"n1", 1}};
+  const double start = std::floor(os::now().wall) - 100;
+  sim::play_job(nodes, {.id = "1", .start = {start}}, sim::stencil, start + 60,
+                [&](const link::Batch& batch) { hub.send(batch); });
+  hub.send({"n2",
+            {{link::Record::Kind::Report, "", 0,
+              link::encode_report({.time = start, .findings = {finding(Rule::Xid, "x", "")}})}}});
+  EXPECT_EQ(hub.final_card("1")["summary"]["samples"], 8 * 60);
+  EXPECT_EQ(hub.get("findings")["items"].size(), 1);
+  hub.stop();
+  hub.configure("hub.late_samples_s = 1\nhub.sample_days = 0");
+  hub.start();
+  EXPECT_TRUE(eventually([&] { return hub.call("nodes/n2").status == 404; }));
+  EXPECT_THAT(hub.get("findings")["items"], IsEmpty());
+}
+
+TEST(Cards, ThatCannotBeMadeHoldUpNoOther) {
+  const auto refusing = must(os::HttpServer::start(
+      "127.0.0.1:0", [](const os::HttpRequest&) { return os::HttpResponse{.status = 422, .body = "too much"}; }));
+  const TestHub hub(fmt::format("store.query_url = 'http://{}'\nstore.settle_s = 0", refusing.address()));
+  const double now = os::now().wall;
+  const JobRecord older{.id = "1", .start = {now - 900}, .end = Instant{now - 800}, .gpus = 1};
+  hub.send({"n1",
+            {{link::Record::Kind::Report, "", 0,
+              link::encode_report({.time = now, .jobs = {older}, .delivered_until = now})}}});
+  EXPECT_EQ(hub.final_card(hub.play("2", sim::stencil, 1).id)["summary"]["gpus"], 8);
+  EXPECT_TRUE(eventually([&] { return contains(dump(hub.get("status")["problems"]), "422: too much"); }));
 }
 
 TEST(Watching, RaisesACardsFindingsWhileTheJobRunsEvenAcrossARestart) {

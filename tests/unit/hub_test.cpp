@@ -44,6 +44,9 @@ TEST(JobTable, ReadsRowsOfOldAndNewSlurms) {
   EXPECT_EQ(std::tuple(ended[0].state, ended[0].display_id(), ended[1].display_id()),
             std::tuple("CANCELLED", "4_5", "6"));
   EXPECT_EQ(std::pair(ended[0].uid, ended[1].uid), std::pair(std::optional<int64_t>(0), std::optional<int64_t>()));
+  EXPECT_EQ(ended[0].gpus, 0);
+  EXPECT_FALSE(
+      must(slurm::parse_queue("7|1|a|RUNNING|100|110|900|cpu=2,gres/shard=2|gpu1|train|7|N/A|0\n")).at(0).gpus);
   EXPECT_THAT(slurm::parse_queue("7|61001|alice\n").error(), HasSubstr("cannot read"));
 }
 

@@ -220,6 +220,31 @@ TEST(Spool, DropsTheOldestSamplesBeforeAnyEventCountsThemAndStaysBounded) {
   EXPECT_NE(events.back().stream, samples.back().stream);
 }
 
+TEST(Jobs, AShrunkJobIsOneRunAndARequeuedOneTwo) {
+  const sim::TemporaryDirectory directory;
+  Database(directory.path() + "/hub.db").write([](Sqlite& sql) {
+    put_slurm_job(sql, {.id = "1", .submit = Instant{10}, .start = {20}, .nodes = {"a", "b"}});
+    put_slurm_job(sql, {.id = "1", .submit = Instant{80}, .start = {80}, .end = Instant{90}, .nodes = {"a"}});
+    put_slurm_job(sql, {.id = "1", .submit = Instant{91}, .start = {91}, .nodes = {"c"}});
+    Strings runs;
+    for (const auto& run : runs_of_job(sql, "1"))
+      runs.push_back(
+          fmt::format("{} {} {}", run.record().attempt, run.record().start.seconds, join(run.record().nodes, ",")));
+    EXPECT_THAT(runs, ElementsAre("0 20 a,b", "1 91 c"));
+  });
+}
+
+TEST(Jobs, ANodeCannotGiveAnothersJobAwayOrRepeatItsLog) {
+  const sim::TemporaryDirectory directory;
+  Database(directory.path() + "/hub.db").write([](Sqlite& sql) {
+    put_node_jobs(sql, "a", {{.id = "1", .user = "alice"}}, 5);
+    put_node_jobs(sql, "b", {{.id = "1", .user = "mallory"}, {.id = "1", .uid = 4242}}, 5);
+    EXPECT_FALSE((Owner{"mallory", 4242}).owns(runs_of_job(sql, "1").at(0).record()));
+    for (int i = 0; i < 2; ++i) must(add_action(sql, "a", R"({"version":1,"action":"drain"})"));
+    EXPECT_EQ(list_actions(sql, "a", {}).items.size(), 1);
+  });
+}
+
 TEST(Findings, CloseOnlyWhenSettledAndAreNewOnlyWhenTheyStartAnew) {
   const sim::TemporaryDirectory directory;
   Database database(directory.path() + "/hub.db");
