@@ -3,6 +3,7 @@
 
 #include "core/json.hpp"
 #include "os/paths.hpp"
+#include "store/sqlite.hpp"
 #include "tests/rig/cluster.hpp"
 
 namespace gpuward {
@@ -145,6 +146,20 @@ TEST_F(WithHub, ARequeuedJobHasACardForEachAttempt) {
   const Json second = card_once(
       "alice", {job}, [](Json& card) { return card["job"]["attempt"] == 1 && card["summary"]["samples"] >= 10; });
   EXPECT_EQ(second["summary"]["utilization"], 0.8);
+}
+
+TEST_F(WithHub, NotesAJobsGpusForDcgmExportersSeriesWhereThereIsNoAgent) {
+  start_all(1);
+  hub_.reset();
+  const std::string config = hub_root() + std::string(os::paths::kConfig);
+  write(config,
+        read(config) + "store.query_url = 'http://127.0.0.1:9090'\n");  // In the rig's own network; unused here.
+  start_hub();
+  for (const auto gres : {"--gres=gpu:3", "--gres=gpu:2"})
+    ASSERT_JOB(submit({gres, "--mem=100"}, "sleep 300"), "RUNNING gpu1");
+  store::Sqlite database(hub_root() + std::string(os::paths::kHubDatabase));
+  EXPECT_TRUE(
+      eventually([&] { return database.text("SELECT group_concat(gpu_indices, ' ') FROM job_nodes") == "0,1,2 3,4"; }));
 }
 
 TEST_F(WithHub, GrantsJudgedDrainsUpToTheLimitAndStatusSaysWhyEachNodeIsOut) {

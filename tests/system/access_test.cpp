@@ -84,6 +84,20 @@ TEST(Access, OnLoopbackCallersAreKnownByTheirSocketUnlessSomethingStandsBetween)
     EXPECT_EQ(status({header}), 401) << header;
 }
 
+TEST(Access, AnotherUserOnLoopbackIsOnlyThatUser) {
+  REQUIRE(geteuid() == 0, "root, to call as another user");
+  const TestHub hub;
+  const auto as_nobody = [&](const std::string& request) {
+    return run({"setpriv", "--reuid=65534", "bash", "-c",
+                R"(exec 3<>"/dev/tcp/127.0.0.1/$0"; printf '%s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$1" >&3; cat <&3)",
+                std::string(*after_last(hub.url(), ":")), request})
+        .out;
+  };
+  EXPECT_THAT(as_nobody("GET /api/v1/session"), HasSubstr("\"role\":\"user\",\"name\":\"nobody\""));
+  for (const auto request : {"GET /api/v1/status", "POST /api/v1/batches"})
+    EXPECT_THAT(as_nobody(request), HasSubstr(" 403 "));
+}
+
 TEST(Access, ALargeBodyIsReadOnlyFromAnAgentAndOnlyUpToTheLimit) {
   const TestHub hub("hub.trust_local = false");
   // curl may still be sending when the hub closes the connection.

@@ -53,7 +53,7 @@ series::Block random_block(int64_t& time_ms) {
     for (const std::string gpu : {"", "0", "1"}) {
       const auto part = set.part({{"gpu", gpu}});
       if (*rc::gen::inRange(0, 4) != 3) set.add(Metric::Utilization, part, *rc::gen::inRange(0, 101) / 100.0);
-      set.add(Metric::Energy, part, static_cast<double>(*rc::gen::arbitrary<int64_t>() / 4096));
+      set.add(Metric::Energy, part, static_cast<double>(*rc::gen::arbitrary<int64_t>()) / 4096);
       set.add(Metric::PowerLimit, part, 700);
     }
     builder.add(time_ms += *rc::gen::resize(100, rc::gen::inRange(1, 60'000)), set);
