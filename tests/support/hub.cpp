@@ -1,13 +1,21 @@
 #include "tests/support/hub.hpp"
 
 #include <csignal>
+#include <set>
 
 #include "os/http_server.hpp"
 #include "os/paths.hpp"
 
 namespace gpuward {
 
-std::string free_address() { return must(os::HttpServer::start("127.0.0.1:0", nullptr)).address(); }
+// The kernel may offer a port again while its first taker has yet to listen on it.
+std::string free_address() {
+  static std::set<std::string> given;
+  while (true) {
+    std::string address = must(os::HttpServer::start("127.0.0.1:0", nullptr)).address();
+    if (given.insert(address).second) return address;
+  }
+}
 
 TestHub::TestHub(const std::string& toml, const std::string& address) : address_(address) {
   configure(toml);
