@@ -3,12 +3,14 @@
 #include <string>
 #include <vector>
 
+#include "diagnosis/settings.hpp"
 #include "fabric/ports.hpp"
 #include "gpu/settings.hpp"
 #include "host/site_check.hpp"
 #include "host/storage.hpp"
 #include "host/system.hpp"
 #include "link/settings.hpp"
+#include "nccl/settings.hpp"
 #include "remediation/settings.hpp"
 #include "report/settings.hpp"
 #include "slurm/settings.hpp"
@@ -33,6 +35,8 @@ struct Config {
   slurm::Settings slurm;
   remediation::Settings remediation;
   report::Settings report;
+  nccl::Settings nccl;
+  diagnosis::Settings why;
   link::Settings hub;
   store::Settings store;
   std::vector<host::SiteCheck> site_checks;

@@ -123,13 +123,30 @@ enum class Metric : uint8_t {
   CollectorAge,
   SpoolSize,
   SpoolDropped,
+  NcclInstrumented,
+  NcclOperations,
+  NcclTimedOperations,
+  NcclOperationTime,
+  NcclBytes,
+  NcclBusBytes,
+  NcclLatency,
+  NcclAlgorithmBandwidth,
+  NcclBusBandwidth,
+  NcclSizeBucket,
+  NcclSizeSum,
+  NcclSizeCount,
+  NcclTimedTime,
+  NcclWaitTime,
+  NcclWaitShare,
+  NcclLost,
   BuildInfo,
 };
 
 constexpr size_t kGpuMetrics = static_cast<size_t>(Metric::NvlinkReceiveRate) + 1;
 constexpr size_t kMetrics = static_cast<size_t>(Metric::BuildInfo) + 1;
 
-enum class MetricKind : uint8_t { Gauge, Counter };
+// A histogram is three metrics in a row, whose names end in _bucket, _sum and _count.
+enum class MetricKind : uint8_t { Gauge, Counter, Histogram };
 
 // The same signal in DCGM.
 struct DcgmField {

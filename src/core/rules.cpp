@@ -433,10 +433,12 @@ constexpr RuleInfo kRules[] = {
      Judged,
      Job,
      "A job seems to hang",
-     "For 10 minutes a GPU read fully busy at under 30% of its power limit, with no memory traffic, arithmetic or "
-     "communication: a kernel waiting for a peer. It only warns if the job moved on, or if only utilisation and power "
+     "With the NCCL plugin: a job.stall that has hard evidence or has lasted why.hang_s. From telemetry: for 10 "
+     "minutes a GPU read fully busy at under 30% of its power limit, with no memory traffic, arithmetic or "
+     "communication: a kernel waiting for a peer. That only warns if the job moved on, or if only utilisation and "
+     "power "
      "were measured. gpuward never cancels the job.",
-     {"Check that the job's log has stopped too.",
+     {"Run `gpuward why JOB`, and check that the job's log has stopped too.",
       "Take a stack of each rank with `py-spy dump --pid PID`. Start with GPUs that read 0%: their ranks are not in "
       "the collective.",
       "Look in `gpuward status` for a hardware finding on the job's nodes, then requeue the job."}},
@@ -462,6 +464,42 @@ constexpr RuleInfo kRules[] = {
      {"Compare the size of each rank's shard or pipeline stage.",
       "A rank that waits in a collective can look busy, so the GPU that stands out from the rest may be the slow "
       "one."}},
+    {Rule::JobStall,
+     "job.stall",
+     Warn,
+     None,
+     Judged,
+     Job,
+     "A job's ranks are waiting for one of them",
+     "No NCCL operation has moved for longer than the job's own rhythm, and at least why.stall_s. A checkpoint, an "
+     "evaluation or a compilation looks the same, so it is withdrawn when the job moves on. It becomes job.hang on a "
+     "dead process, a mismatch or an Xid, or after why.hang_s.",
+     {"Run `gpuward why JOB` for the rank that the others wait for.",
+      "If it does not resume, take that rank's stack with `py-spy dump --pid PID`."}},
+    {Rule::JobStraggler,
+     "job.straggler",
+     Warn,
+     Inspect,
+     Judged,
+     Job,
+     "One rank slows a job down",
+     "A rank spends less time inside NCCL operations than the others of its role, window after window: they all wait "
+     "for it. Its node is drained only if its own hardware shows a cause, and is otherwise counted as a suspect.",
+     {"Run `gpuward why JOB` for the rank, its GPU and the cause.",
+      "If the same rank is slow on other nodes, it has more work than the rest: logging, a larger shard, or a busy "
+      "CPU.",
+      "Operators: `gpuward why --node NODE` shows whether other jobs have had the same there."}},
+    {Rule::JobSlowTransfer,
+     "job.slow_transfer",
+     Warn,
+     Inspect,
+     Judged,
+     Job,
+     "A job's transfers are slow",
+     "A collective takes longer than the same one did before, or does elsewhere in the job, even for the last rank to "
+     "arrive. The cause is a link, not a rank's work.",
+     {"Run `gpuward why JOB` for the nodes that the slow communicators share.",
+      "Operators: look at those nodes' NVLinks and RDMA ports, and at the switches between them."}},
     {Rule::RecordsLost,
      "kernel.records_lost",
      Unknown,

@@ -53,6 +53,9 @@ enum class Rule : uint8_t {
   JobHang,
   JobThrottled,
   JobImbalance,
+  JobStall,
+  JobStraggler,
+  JobSlowTransfer,
   RecordsLost,
   Unknown,
 };

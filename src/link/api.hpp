@@ -77,7 +77,8 @@ struct NodeView {
   int64_t dropped_samples = 0;  // By its full spool, in all.
   int64_t dropped_events = 0;
   std::vector<GpuGlance> gpus;
-  Findings findings;  // The open ones.
+  Findings findings;     // The open ones.
+  int suspected_in = 0;  // Jobs of the last 30 days that it held up, with no hardware finding to say why.
 };
 void json_fields(NodeView& n, auto&& field) {
   field("name", n.name);
@@ -91,6 +92,7 @@ void json_fields(NodeView& n, auto&& field) {
   field("dropped_events", n.dropped_events);
   field("gpus", n.gpus);
   field("findings", n.findings);
+  field("suspected_in", n.suspected_in);
 }
 
 struct Status {

@@ -22,4 +22,7 @@ constexpr std::string_view kJobsLock = "/run/gpuward/jobs.lock";
 constexpr std::string_view kTrends = "/run/gpuward/trends.json";
 constexpr std::string_view kStuckChildren = "/run/gpuward/stuck/";
 
+// Jobs write here, so it is a tmpfs of its own, apart from the agent's socket.
+constexpr std::string_view kNcclJobs = "/run/gpuward-nccl";
+
 }  // namespace gpuward::os::paths

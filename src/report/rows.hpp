@@ -37,6 +37,7 @@ enum class Channel : uint8_t {
   NvlinkReceiveRate,
   PcieTransmitRate,
   PcieReceiveRate,
+  NcclWait,  // The measured share of time inside NCCL operations.
   // These three are the node's, repeated in the rows of each of its GPUs. The rates add both directions.
   NetworkRate,
   IoRate,

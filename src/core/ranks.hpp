@@ -1,0 +1,188 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/ids.hpp"
+
+// What a job's processes are doing in NCCL. A "rank" here is one process, which is usually one GPU. No time in these
+// structs can be compared with another rank's: only durations can.
+namespace gpuward {
+
+enum class Function : uint8_t { AllReduce, AllGather, ReduceScatter, Broadcast, Reduce, Send, Recv, Other };
+inline constexpr std::array<std::string_view, 8> kFunctionNames{"AllReduce", "AllGather", "ReduceScatter", "Broadcast",
+                                                                "Reduce",    "Send",      "Recv",          "Other"};
+constexpr std::string_view name(Function function) { return kFunctionNames[static_cast<size_t>(function)]; }
+constexpr bool is_p2p(Function function) { return function == Function::Send || function == Function::Recv; }
+// No member can finish one of these before the last one has arrived.
+constexpr bool synchronises(Function function) { return function <= Function::ReduceScatter; }
+
+// NCCL has no name for uint8, so that is Unknown, and one byte wide.
+enum class Datatype : uint8_t {
+  Unknown,
+  Int8,
+  Int32,
+  Uint32,
+  Int64,
+  Uint64,
+  Float16,
+  Float32,
+  Float64,
+  Bfloat16,
+  Float8e4m3,
+  Float8e5m2,
+};
+inline constexpr std::array<std::string_view, 12> kDatatypeNames{"uint8",   "int8",     "int32",      "uint32",
+                                                                 "int64",   "uint64",   "float16",    "float32",
+                                                                 "float64", "bfloat16", "float8e4m3", "float8e5m2"};
+constexpr std::string_view name(Datatype type) { return kDatatypeNames[static_cast<size_t>(type)]; }
+constexpr uint64_t width(Datatype type) {
+  return std::array<uint64_t, 12>{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}[static_cast<size_t>(type)];
+}
+
+// What the members of a collective must agree on.
+struct Shape {
+  Function function = Function::Other;
+  Datatype datatype = Datatype::Unknown;
+  int32_t peer = 0;    // Within the communicator: of a send or a receive, or the root of a Broadcast or a Reduce.
+  uint64_t count = 0;  // Elements, as NCCL gives them: each rank's share in AllGather and ReduceScatter.
+
+  bool operator==(const Shape&) const = default;
+};
+
+// How many operations have got how far. With no GPU timing, only `enqueued` moves.
+struct Counts {
+  uint64_t enqueued = 0;
+  uint64_t started = 0;
+  uint64_t finished = 0;
+
+  bool operator==(const Counts&) const = default;
+};
+
+struct PeerCounts {
+  int32_t peer = 0;
+  Counts sends;
+  Counts receives;
+
+  bool operator==(const PeerCounts&) const = default;
+};
+
+enum class Trust : uint8_t {
+  Timed,
+  LaunchesOnly,  // The light mode.
+  Drifted,       // NCCL's stamps may be those of earlier operations, so only the launches are to be believed.
+  Lossy,         // Some operations went unrecorded, so not even those can be.
+};
+
+// One rank's part in one communicator.
+struct Membership {
+  uint64_t communicator = 0;  // The same on all members.
+  int32_t size = 0;
+  int32_t rank = 0;
+  Trust trust = Trust::Timed;
+  bool is_closed = false;  // Destroyed or aborted. The counts and open calls are those of that moment.
+  Counts collectives;      // Of all functions together.
+  Shape last_collective;   // The last one enqueued.
+  std::vector<PeerCounts> peers;
+  uint64_t unseen_calls = 0;  // Calls that raised no operation, as a Broadcast may. They are progress, and no more.
+
+  bool operator==(const Membership&) const = default;
+};
+
+// An operation that is enqueued and not finished.
+struct OpenCall {
+  uint32_t membership = 0;  // An index into Progress::memberships.
+  uint64_t position = 0;    // From 0, among the communicator's collectives, or the sends to or receives from that peer.
+  Shape shape;
+  bool is_started = false;
+  double age_s = 0;  // Since it started or, if it has not, since it was enqueued.
+
+  bool operator==(const OpenCall&) const = default;
+};
+
+// A call that has not returned. The first use of a peer or an algorithm waits here for the others.
+struct OpenGroup {
+  std::optional<uint32_t> membership;
+  Shape shape;
+  double age_s = 0;
+
+  bool operator==(const OpenGroup&) const = default;
+};
+
+struct Progress {
+  std::vector<Membership> memberships;
+  std::vector<OpenCall>
+      open;  // Oldest first. Of a long queue: all that have started, and each communicator's first few.
+  std::optional<OpenGroup> group;
+
+  bool operator==(const Progress&) const = default;
+};
+
+enum class Liveness : uint8_t {
+  Running,
+  Stopped,  // By a signal, a debugger or a frozen cgroup.
+  Exited,   // Through exit().
+  Killed,   // Gone without it: a signal, abort() or _exit().
+};
+
+struct RankId {
+  uint64_t key = 0;  // Random, and new with each process.
+  int pid = 0;
+  std::optional<int> rank;  // RANK or SLURM_PROCID.
+  std::string step;
+  GpuId gpu;  // Empty if it is not known.
+
+  bool operator==(const RankId&) const = default;
+};
+
+// A communicator's operations of one shape since the last report.
+struct Timing {
+  uint64_t communicator = 0;
+  Function function = Function::Other;
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+  double total_s = 0;
+  double shortest_s = 0;
+
+  bool operator==(const Timing&) const = default;
+};
+
+struct RankReport {
+  RankId id;
+  Liveness liveness = Liveness::Running;
+  Progress progress;
+  double quiet_s = 0;          // Since any of its counts last moved.
+  double longest_pause_s = 0;  // Of those that have ended.
+
+  // These only grow, so a lost report loses nothing of them.
+  double timed_s = 0;     // Time in which every operation was timed...
+  double busy_s = 0;      // ...and how much of that it was inside at least one.
+  double cpu_wait_s = 0;  // Time in which its main thread was ready to run and had no CPU.
+  double watched_s = 0;
+
+  std::vector<Timing> timings;
+
+  bool operator==(const RankReport&) const = default;
+};
+
+// One job on one node.
+struct JobRanks {
+  JobId job;
+  std::vector<RankReport> ranks;
+  std::string absence;  // Why some of its GPU processes are not instrumented, if any are not.
+
+  bool operator==(const JobRanks&) const = default;
+};
+
+struct NodeRanks {
+  std::string node;
+  double interval_s = 0;  // Until the next report, at most.
+  std::vector<JobRanks> jobs;
+
+  bool operator==(const NodeRanks&) const = default;
+};
+
+}  // namespace gpuward

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "core/ranks.hpp"
+#include "core/text.hpp"
+
+// What the ranks' own reports show, before any hardware is looked at.
+namespace gpuward::diagnosis {
+
+struct Who {
+  int rank = 0;  // Its own if it has one and no other process has the same; else its place in the largest communicator.
+  std::string node;
+  int pid = 0;
+  GpuId gpu;
+
+  bool operator==(const Who&) const = default;
+};
+
+// What lies at the end of a wait-for chain.
+enum class Ending : uint8_t {
+  Dead,
+  Frozen,
+  NeverLaunched,
+  StreamStuck,
+  LeftBehind,
+  Mismatch,
+  Deadlock,
+  Unreachable,  // These two blame no rank. Here the node's agent is silent, or a member has never reported.
+  InTransport,
+};
+
+struct Root {
+  Ending ending{};
+  // One rank, except for a mismatch (the minority, or both sides if tied), a deadlock (the cycle), a silent node (its
+  // ranks, if any are known) and an operation stuck in transport (its members).
+  std::vector<Who> ranks;
+  std::string detail;  // Follows the rank's name: "has not called AllReduce 812 of communicator 3f2a (8 ranks)".
+  Strings chain;       // A longest way to it, a line for each wait: "rank 5 waits for rank 4 in AllReduce 812 ...".
+};
+
+struct Stall {
+  double seconds = 0;       // Since the last progress.
+  double usual_s = 0;       // The longest pause that the job has come out of.
+  int waiting = 0;          // Ranks that are blocked, and are no root.
+  std::vector<Root> roots;  // Empty if the evidence names none.
+};
+
+enum class Pattern : uint8_t {
+  Straggler,     // One rank, or a few, waits least in window after window, unlike the others of its role.
+  SlowTransfer,  // An operation takes longer even for the last to arrive.
+  HeavyStage,    // These two are the job's own.
+  UnevenData,
+};
+
+struct Slowness {
+  Pattern pattern{};
+  // The stragglers, worst first; the ranks that the slow communicators share; the heavy stage; nobody for uneven data.
+  std::vector<Who> ranks;
+  double slowdown = 0;          // How much longer a step takes than it would without: 0.31 is 31%.
+  double seconds = 0;           // How long it has lasted.
+  double persistence = 0;       // The share of those windows in which it showed.
+  double wait_ratio = 0;        // Of those ranks' time inside operations...
+  double peers_wait_ratio = 0;  // ...and of the ranks they are compared with.
+  double cpu_wait_ratio = 0;    // Of the first of those ranks.
+  std::string detail;           // More, for the patterns that need it: which operation, how slow.
+};
+
+struct Analysis {
+  int ranks = 0;          // That have reported, and have not ended well.
+  int expected = 0;       // The size of the largest communicator.
+  bool is_timed = false;  // There has been enough timing to judge speed.
+  std::optional<Stall> stall;
+  std::vector<Slowness> slowness;  // The one to tell first.
+  Strings notes;                   // What limits the evidence.
+};
+
+// Each rank's share of time inside operations, window by window.
+struct Waits {
+  struct Row {
+    Who who;
+    std::vector<std::optional<int>> percent;
+  };
+  double step_s = 0;
+  double ago_s = 0;       // When the first window began.
+  std::vector<Row> rows;  // By rank.
+};
+
+}  // namespace gpuward::diagnosis

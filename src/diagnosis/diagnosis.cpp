@@ -1,0 +1,13 @@
+#include "diagnosis/diagnosis.hpp"
+
+#include "core/json.hpp"
+
+namespace gpuward::diagnosis {
+
+std::string encode_diagnosis(const Diagnosis& diagnosis, bool indented) { return dump(diagnosis, indented ? 2 : -1); }
+
+Result<Diagnosis> decode_diagnosis(const std::string& text) {
+  return decode_versioned(text, kDiagnosisVersion, [](const Json& json) { return json.get<Diagnosis>(); });
+}
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,116 @@
+#pragma once
+
+#include "core/finding.hpp"
+#include "core/job.hpp"
+#include "core/result.hpp"
+
+// The answer of `gpuward why`, member for member as its JSON has it. It is also a stored format: members may only be
+// added.
+namespace gpuward::diagnosis {
+
+constexpr int kDiagnosisVersion = 1;
+
+struct Culprit {
+  std::optional<int> rank;  // Absent for a job without the plugin.
+  std::string node;
+  std::optional<GpuId> gpu;
+  std::optional<int> pid;
+  // "dead", "frozen", "never-launched", "stream-stuck", "left-behind", "mismatch", "deadlock", "slow", "slow-transfer",
+  // "idle" or "fault".
+  std::string state;
+  // The rule of the finding that explains it, as "gpu.thermal"; else "cpu-starvation", "application" or "unknown".
+  std::string cause;
+};
+void json_fields(Culprit& c, auto&& field) {
+  field("rank", c.rank);
+  field("node", c.node);
+  field("gpu", c.gpu);
+  field("pid", c.pid);
+  field("state", c.state);
+  field("cause", c.cause);
+}
+
+struct Event {
+  std::optional<Instant> time;  // Absent in a diagnosis of files.
+  std::string subject;          // "gpu5 GPU 3", "rank 37".
+  std::string text;
+  std::string severity;  // "ok", "warn" or "critical".
+};
+void json_fields(Event& e, auto&& field) {
+  field("time", e.time);
+  field("subject", e.subject);
+  field("text", e.text);
+  field("severity", e.severity);
+}
+
+struct WaitRow {
+  int rank = 0;
+  std::string node;
+  std::optional<int> gpu;
+  std::vector<std::optional<int>> percent;  // Of each step's time inside operations. Whoever is slow has the least.
+};
+void json_fields(WaitRow& r, auto&& field) {
+  field("rank", r.rank);
+  field("node", r.node);
+  field("gpu", r.gpu);
+  field("percent", r.percent);
+}
+
+struct WaitMap {
+  std::optional<Instant> start;
+  double step_s = 0;
+  std::vector<WaitRow> rows;  // Of a large job, the culprits and an even spread of the rest.
+};
+void json_fields(WaitMap& m, auto&& field) {
+  field("start", m.start);
+  field("step_s", m.step_s);
+  field("rows", m.rows);
+}
+
+struct Diagnosis {
+  int version = kDiagnosisVersion;
+  std::string kind = "unknown";     // Or "healthy", "hang", "straggler", "imbalance" or "failure".
+  std::string verdict = "unknown";  // Or "ok", "warn" or "critical". A hang that only warns is a stall, and may resume.
+  std::string blame = "unknown";    // Or "hardware", "application", or "none" if nothing is wrong.
+  std::string summary;
+  std::optional<JobRecord> job;
+  std::string node;  // In a node's story.
+  bool is_final = false;
+  std::optional<Instant> since;
+  std::optional<double> slowdown;  // How much longer a step takes: 0.31 is 31%.
+  std::optional<double> lost_gpu_hours;
+  int ranks = 0;  // That are instrumented.
+  std::vector<Culprit> culprits;
+  std::vector<Event> timeline;
+  Strings chain;  // Who waits for whom.
+  Strings next;
+  Strings notes;
+  Findings findings;
+  WaitMap waits;
+};
+void json_fields(Diagnosis& d, auto&& field) {
+  field("version", d.version);
+  field("kind", d.kind);
+  field("verdict", d.verdict);
+  field("blame", d.blame);
+  field("summary", d.summary);
+  field("job", d.job);
+  field("node", d.node);
+  field("final", d.is_final);
+  field("since", d.since);
+  field("slowdown", d.slowdown);
+  field("lost_gpu_hours", d.lost_gpu_hours);
+  field("ranks", d.ranks);
+  field("culprits", d.culprits);
+  field("timeline", d.timeline);
+  field("chain", d.chain);
+  field("next", d.next);
+  field("notes", d.notes);
+  field("findings", d.findings);
+  field("waits", d.waits);
+}
+
+std::string encode_diagnosis(const Diagnosis& diagnosis, bool indented = false);
+Result<Diagnosis> decode_diagnosis(const std::string& text);
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "diagnosis/analysis.hpp"
+#include "diagnosis/settings.hpp"
+
+namespace gpuward::diagnosis {
+
+// Follows one job through its nodes' reports, in bounded memory. Pure: `now` is any steady clock of the caller's.
+class JobWatch {
+ public:
+  explicit JobWatch(Settings settings);
+  JobWatch(JobWatch&&) noexcept;
+  ~JobWatch();
+
+  // A rank that has ended is reported for a while and then left out. The node reports again within `interval_s`.
+  void hear(const std::string& node, std::vector<RankReport> ranks, double interval_s, double now);
+
+  Analysis analyse(double now) const;
+  // For a job that is over: whom the others were waiting for at the end, if anyone. Nobody's end counts against it,
+  // unless it came before the others'.
+  std::optional<Stall> last_wait() const;
+  // Of a large job, `wanted` and an even spread of the rest.
+  Waits waits(double now, size_t most_rows, const std::vector<Who>& wanted) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpuward::diagnosis

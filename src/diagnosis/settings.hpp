@@ -1,0 +1,13 @@
+#pragma once
+
+namespace gpuward::diagnosis {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  double stall_s = 5;
+  double hang_s = 1200;
+  double slowdown_ratio = 0.05;
+  double slow_s = 60;
+};
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "core/sample.hpp"
+#include "nccl/reading.hpp"
+
+namespace gpuward::nccl {
+
+// The metrics of one rank of one job, in a fixed number of series. Processes that have the same rank in turn, as those
+// of a job's steps do, add to the same one. Pure.
+class Meter {
+ public:
+  Meter();
+  Meter(Meter&&) noexcept;
+  ~Meter();
+
+  // `timed_s` and `busy_s` are what the process's Tally gained by this reading.
+  void add(const Reading& reading, double timed_s, double busy_s, double now);
+  // `labels` are job_id, rank, gpu and uuid.
+  void describe(const Labels& labels, SampleSet& into) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gpuward::nccl

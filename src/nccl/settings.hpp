@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/text.hpp"
+
+namespace gpuward::nccl {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  Strings partitions;
+  std::string mode = "metrics";
+  int ranks_per_node = 64;
+};
+
+}  // namespace gpuward::nccl

@@ -1,0 +1,1 @@
+#include "nccl/tally.hpp"

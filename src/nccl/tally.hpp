@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "nccl/reading.hpp"
+
+namespace gpuward::nccl {
+
+// Sums up the looks at one process into reports. Pure: `now` is any steady clock of its node.
+class Tally {
+ public:
+  Tally();
+  Tally(Tally&&) noexcept;
+  Tally& operator=(Tally&&) noexcept;
+  ~Tally();
+
+  void add(const Reading& reading, double now);
+  // The hub should hear of this rank soon: it has paused for longer than is usual, has just resumed, or has ended.
+  bool is_urgent() const;
+  double timed_s() const;
+  double busy_s() const;
+  // Starts the timings anew.
+  RankReport take_report();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// When a node reports its ranks: every `interval_s`, and more often while one of them is urgent.
+class Cadence {
+ public:
+  explicit Cadence(double interval_s) : interval_s_(interval_s) {}
+  bool is_due(bool is_urgent, double now);
+
+ private:
+  double interval_s_;
+  std::optional<double> last_;
+};
+
+}  // namespace gpuward::nccl

@@ -1,0 +1,1 @@
+#include "traces/traces.hpp"
