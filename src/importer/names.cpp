@@ -52,6 +52,7 @@ constexpr Quantity kQuantities[] = {
     {"nvlink_rx", Rate, "B/s", "nvlrx", "nvlinkreceive", Metric::NvlinkReceiveRate},
     {"pcie_tx", Rate, "B/s", "pcitx", "txpci pcietransmit", Metric::PcieTransmitRate},
     {"pcie_rx", Rate, "B/s", "pcirx", "rxpci pciereceive", Metric::PcieReceiveRate},
+    {"nccl_wait", Share, "", "", ""},
     {"network_rate", Rate, "", "", ""},
     {"io_rate", Rate, "", "", ""},
     {"cpu_busy", Share, "", "", "cpuutil cpuutilization cpuutilisation cpuusage"},
