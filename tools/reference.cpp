@@ -5,6 +5,7 @@
 #include "core/metrics.hpp"
 #include "fabric/counters.hpp"
 #include "kernel/xid_table.hpp"
+#include "sinks/prometheus.hpp"
 
 namespace gpuward {
 namespace {
@@ -22,9 +23,8 @@ std::string metrics_page() {
                           "[Monitoring](../monitoring.md) describes the labels.");
   text += "\n| Metric | Type | Meaning | DCGM field |\n|---|---|---|---|\n";
   for (const auto& metric : all_metrics()) {
-    text +=
-        fmt::format("| `{}` | {} | {} | {} |\n", metric.name, metric.kind == MetricKind::Counter ? "counter" : "gauge",
-                    metric.help, metric.dcgm.id == 0 ? "" : std::to_string(metric.dcgm.id));
+    text += fmt::format("| `{}` | {} | {} | {} |\n", metric.name, sinks::type_name(metric.kind), metric.help,
+                        metric.dcgm.id == 0 ? "" : std::to_string(metric.dcgm.id));
   }
   return text;
 }

@@ -30,7 +30,7 @@ Result<std::optional<std::vector<SeriesView>>> read_series_views(const Context& 
           in_step = 1;
           ++points;
         } else {
-          view.values.back() += (value - view.values.back()) / (metric->kind == MetricKind::Counter ? 1 : ++in_step);
+          view.values.back() += (value - view.values.back()) / (metric->kind == MetricKind::Gauge ? ++in_step : 1);
         }
       }
     }

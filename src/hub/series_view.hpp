@@ -19,7 +19,7 @@ void json_fields(SeriesView& s, auto&& field) {
 
 constexpr size_t kMostPoints = 5'000'000;
 
-// In order of metric and labels, with one point for each step that has samples: their mean or, of a counter, the last.
+// In order of metric and labels, with one point for each step that has samples: a gauge's mean, or else the last.
 // A step of 0 gives every sample. There is no answer if that would be more than kMostPoints.
 Result<std::optional<std::vector<SeriesView>>> read_series_views(const Context& context,
                                                                  const store::SeriesQuery& query, int64_t step_ms);

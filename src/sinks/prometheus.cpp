@@ -8,6 +8,8 @@
 namespace gpuward::sinks {
 namespace {
 
+constexpr std::string_view kBucket = "_bucket";
+
 std::string render(const Labels& labels) {
   std::string text;
   for (const auto& [name, value] : labels) {
@@ -32,6 +34,20 @@ void append_number(std::string& text, double value) {
   text.append(buffer, end.ptr);
 }
 
+// A histogram's sum and count belong to the family of its buckets, and stay beside them.
+Metric family_of(Metric metric) {
+  while (info(metric).kind == MetricKind::Histogram && !info(metric).name.ends_with(kBucket))
+    metric = static_cast<Metric>(static_cast<size_t>(metric) - 1);
+  return metric;
+}
+
+void append_heading(std::string& text, const MetricInfo& family) {
+  std::string_view name = family.name;
+  if (family.kind == MetricKind::Histogram) name.remove_suffix(kBucket.size());
+  text.append("# HELP ").append(name).append(" ").append(family.help);
+  text.append("\n# TYPE ").append(name).append(" ").append(type_name(family.kind)) += '\n';
+}
+
 }  // namespace
 
 std::string to_prometheus(const SampleSet& set) {
@@ -39,23 +55,17 @@ std::string to_prometheus(const SampleSet& set) {
   parts.reserve(set.parts.size());
   for (const auto& labels : set.parts) parts.push_back(render(labels));
   std::vector<Sample> samples = set.samples;
-  std::ranges::stable_sort(samples, {}, &Sample::metric);
+  std::ranges::stable_sort(samples, {}, [](const Sample& sample) { return family_of(sample.metric); });
 
   std::string text;
   text.reserve(samples.size() * 128);
-  const MetricInfo* family = nullptr;
+  std::optional<Metric> family;
   for (const auto& sample : samples) {
-    if (!family || family->metric != sample.metric) {
-      family = &info(sample.metric);
-      text.append("# HELP ")
-          .append(family->name)
-          .append(" ")
-          .append(family->help)
-          .append("\n# TYPE ")
-          .append(family->name);
-      text += family->kind == MetricKind::Counter ? " counter\n" : " gauge\n";
+    if (family != family_of(sample.metric)) {
+      family = family_of(sample.metric);
+      append_heading(text, info(*family));
     }
-    text.append(family->name).append(parts[sample.part]) += ' ';
+    text.append(info(sample.metric).name).append(parts[sample.part]) += ' ';
     append_number(text, sample.value);
     text += '\n';
   }
