@@ -8,6 +8,13 @@ add_library(simulated-nvml MODULE nvml.cpp)
 target_include_directories(simulated-nvml PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 gpuward_place(simulated-nvml libexec/gpuward)
 
+# NCCL and the GPU under it. A rank links no more of `sim` than its node, and so needs few libraries.
+add_library(sim_nccl STATIC nccl/communicator.cpp nccl/meeting.cpp nccl/profiler.cpp nccl/stream.cpp)
+target_include_directories(sim_nccl PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(sim_nccl PUBLIC os ${CMAKE_DL_LIBS})
+target_sources(sim PRIVATE gpu_context.cpp training.cpp)
+gpuward_executable(gpuward-sim-rank libexec/gpuward SOURCES rank_main.cpp USES sim sim_nccl)
+
 configure_file(tour.toml ${PROJECT_BINARY_DIR}/share/gpuward/tour.toml COPYONLY)
 install(FILES tour.toml DESTINATION share/gpuward)
 add_dependencies(gpuward-sim simulated-nvml)

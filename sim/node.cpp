@@ -6,13 +6,13 @@
 #include <filesystem>
 
 #include "kernel/prefix.hpp"
+#include "sim/gpu_clients.hpp"
 
 namespace gpuward::sim {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kHardwareFile = "/sim/hardware";
 constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
 constexpr int kCpus = 192;
 
@@ -79,8 +79,8 @@ void add_nic(Node& node, int number) {
 Node Node::create(const std::string& directory, const NodeSpec& spec) {
   if (os::exists(directory) && !fs::is_empty(directory)) throw std::runtime_error(directory + " is not empty");
   const Hardware hardware = initial_hardware(spec);
-  must(os::replace_file(directory + kHardwareFile, {reinterpret_cast<const char*>(&hardware), sizeof hardware}, 0644,
-                        os::Durability::Volatile));
+  must(os::replace_file(os::Root(directory) / kHardwareFile,
+                        {reinterpret_cast<const char*>(&hardware), sizeof hardware}, 0644, os::Durability::Volatile));
   Node node(directory);
   fs::create_directories(node.root_ / "/usr/lib");
   fs::create_symlink(os::helper_path("libsimulated-nvml.so"), node.root_ / "/usr/lib/libnvidia-ml.so.1");

@@ -16,7 +16,7 @@
 
 #include "gpu/nvml/abi.hpp"
 #include "os/clock.hpp"
-#include "sim/hardware.hpp"
+#include "sim/gpu_clients.hpp"
 
 using namespace gpuward::nvml;
 namespace sim = gpuward::sim;
@@ -45,7 +45,17 @@ struct Target {
   std::optional<unsigned> mig;
 
   bool is_split() const { return gpu.mig_instances > 0; }
-  int celsius() const { return gpu.celsius != 0 ? gpu.celsius : model.celsius + static_cast<int>(gpu.load * 38); }
+  size_t slot() const { return static_cast<size_t>(&gpu - hardware->gpus); }
+  int celsius() const { return gpu.celsius != 0 ? gpu.celsius : model.celsius + static_cast<int>(load() * 38); }
+  double load() const {
+    return gpu.load > 0 || users(hardware_file, sim::Use::Kernel, slot()).empty() ? gpu.load : sim::kClientLoad;
+  }
+  std::vector<sim::Process> processes() const {
+    std::vector<sim::Process> all(gpu.processes, gpu.processes + gpu.process_count);
+    for (const unsigned pid : users(hardware_file, sim::Use::Context, slot()))
+      all.push_back({pid, kNoInstance, sim::kClientMemory});
+    return all;
+  }
 };
 
 Device handle_of(size_t slot, size_t mig_slot_from_1) {
@@ -193,7 +203,7 @@ DEVICE_CALL(nvmlDeviceGetPciInfo_v3, (PciInfo * pci), *pci = {.bus = t.gpu.bus, 
 NUMBER(nvmlDeviceGetMinorNumber, t.gpu.minor)
 NUMBER(nvmlDeviceGetPersistenceMode, 1)
 
-NUMBER(nvmlDeviceGetPowerUsage, std::round(watts(t.model, t.gpu) * 1000))
+NUMBER(nvmlDeviceGetPowerUsage, std::round(watts(t.model, {.load = t.load()}) * 1000))
 NUMBER(nvmlDeviceGetEnforcedPowerLimit, t.model.limit_mw)
 NUMBER(nvmlDeviceGetPowerManagementDefaultLimit, t.model.limit_mw)
 NUMBER(nvmlDeviceGetPerformanceState, 0)
@@ -201,17 +211,16 @@ DEVICE_CALL(nvmlDeviceGetTotalEnergyConsumption, (uint64_t* out),
             return give(out,
                         1000 * (t.gpu.energy_j + watts(t.model, t.gpu) * (gpuward::os::uptime() - t.gpu.energy_at))))
 DEVICE_CALL(nvmlDeviceGetUtilizationRates, (Utilization * out),
-            return give(out,
-                        Utilization{static_cast<unsigned>(t.gpu.load * 100), static_cast<unsigned>(t.gpu.load * 40)},
+            return give(out, Utilization{static_cast<unsigned>(t.load() * 100), static_cast<unsigned>(t.load() * 40)},
                         !t.is_split()))
 DEVICE_CALL(nvmlDeviceGetCurrentClocksEventReasons, (uint64_t* out),
-            return give(out, t.gpu.clock_events | (t.gpu.load == 0)))
+            return give(out, t.gpu.clock_events | (t.load() == 0)))
 DEVICE_CALL(nvmlDeviceGetMaxClockInfo, (unsigned clock, unsigned* out),
             return give(out, clock == kClockMemory ? t.model.memory_mhz : t.model.max_sm_mhz))
 DEVICE_CALL(nvmlDeviceGetClockInfo, (unsigned clock, unsigned* out),
-            const unsigned busy = (t.gpu.clock_events & 0xe8) != 0 ? t.model.max_sm_mhz * 56 / 100 : t.model.max_sm_mhz;
+            const unsigned busy = t.model.max_sm_mhz * clock_percent(t.gpu) / 100;
             return give(out, clock == kClockMemory ? t.model.memory_mhz
-                             : t.gpu.load == 0     ? t.model.idle_sm_mhz
+                             : t.load() == 0       ? t.model.idle_sm_mhz
                                                    : busy))
 
 Status nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* memory) {
@@ -220,7 +229,7 @@ Status nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* memory) {
       out.total = t.model.memory_mib * kMiB / (t.mig ? 8 : 1);
       out.reserved = t.mig ? 0 : t.model.reserved_mib * kMiB;
       out.used = t.mig ? 0 : t.gpu.leaked_memory;
-      for (const auto& process : std::span(t.gpu.processes, t.gpu.process_count)) {
+      for (const auto& process : t.processes()) {
         if (!t.mig || process.gpu_instance == *t.mig + sim::kFirstMigInstance) out.used += process.memory;
       }
       out.free = out.total - out.reserved - out.used;
@@ -280,8 +289,9 @@ Status nvmlDeviceGetGpuFabricInfoV(Device device, FabricV3* fabric) {
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* out) {
   return ask(device, [&](const Target& t) {
-    if (std::exchange(*count, t.gpu.process_count) < t.gpu.process_count) return kInsufficientSize;
-    for (const auto& process : std::span(t.gpu.processes, t.gpu.process_count)) {
+    const auto processes = t.processes();
+    if (std::exchange(*count, processes.size()) < processes.size()) return kInsufficientSize;
+    for (const auto& process : processes) {
       *out++ = {process.pid, process.memory, process.gpu_instance, t.is_split() ? 0 : kNoInstance};
     }
     return kSuccess;
@@ -295,16 +305,14 @@ NUMBER(nvmlDeviceGetMaxMigDeviceCount, 7)
 NUMBER(nvmlDeviceGetGpuInstanceId, t.mig.value_or(0) + sim::kFirstMigInstance, t.mig.has_value())
 NUMBER(nvmlDeviceGetComputeInstanceId, 0, t.mig.has_value())
 DEVICE_CALL(nvmlDeviceGetMigDeviceHandleByIndex, (unsigned slot, Device* out),
-            return slot < t.gpu.mig_instances
-                       ? give(out, handle_of(static_cast<size_t>(&t.gpu - hardware->gpus), slot + 1))
-                       : kNotFound)
+            return slot < t.gpu.mig_instances ? give(out, handle_of(t.slot(), slot + 1)) : kNotFound)
 
 DEVICE_CALL(nvmlGpmQueryDeviceSupport, (GpmSupport * out),
             return out->version == 1 ? give(&out->supported, t.model.has_gpm) : kVersionMismatch)
 DEVICE_CALL(nvmlGpmSampleGet, (Sample * out),
-            return give(out, Sample{gpuward::os::uptime(), t.gpu.load}, t.model.has_gpm))
+            return give(out, Sample{gpuward::os::uptime(), t.load()}, t.model.has_gpm))
 DEVICE_CALL(nvmlGpmMigSampleGet, (unsigned, Sample* out),
-            return give(out, Sample{gpuward::os::uptime(), t.gpu.load}, t.model.has_gpm))
+            return give(out, Sample{gpuward::os::uptime(), t.load()}, t.model.has_gpm))
 
 Status nvmlGpmSampleAlloc(Sample** sample) { return give(sample, new Sample{}); }
 

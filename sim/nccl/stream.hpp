@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace gpuward::sim {
+
+// A CUDA stream: a thread that stands for the GPU, and for the NCCL proxy that watches it, does the work in order.
+class Stream {
+ public:
+  using Work = std::function<void()>;
+  using Graph = std::vector<Work>;
+
+  // `seed` picks how wrong the GPU's clock is. `on_busy` hears when work begins, and when there has long been none.
+  explicit Stream(unsigned seed, std::function<void(bool)> on_busy = [](bool) {});
+  ~Stream();
+
+  void push(Work work);
+  void synchronize();
+
+  // Between these, work goes into the graph and is not done.
+  void begin_capture() { captured_.emplace(); }
+  bool is_capturing() const { return captured_.has_value(); }
+  Graph end_capture();
+
+  uint64_t gpu_now_ns() const;
+
+ private:
+  void run();
+
+  const double began_;
+  const uint64_t began_ns_;
+  const double clock_rate_;
+  const std::function<void(bool)> on_busy_;
+  std::optional<Graph> captured_;
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable is_empty_;
+  std::deque<Work> queue_;  // The first stays here while it runs.
+  bool is_closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gpuward::sim
