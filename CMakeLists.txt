@@ -38,6 +38,7 @@ find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 include_directories(SYSTEM ${PROTOZERO_INCLUDE})
 
 add_subdirectory(src)
+add_subdirectory(plugin)
 add_subdirectory(sim)
 add_subdirectory(deploy)
 include(cmake/Package.cmake)

@@ -1,0 +1,106 @@
+#include "plugin/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <ctime>
+
+namespace gpuward::plugin {
+namespace {
+
+namespace layout = nccl::layout;
+
+// glibc's getrandom() is from 2.25.
+uint64_t new_key() {
+  constexpr unsigned kDoNotBlock = 1;
+  uint64_t random = 0;
+  syscall(SYS_getrandom, &random, sizeof random, kDoNotBlock);
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME, &time);
+  return layout::seal(random, time.tv_sec, time.tv_nsec, getpid(), reinterpret_cast<uintptr_t>(&time)) | 1;
+}
+
+// In a job that has closed a standard stream, what it prints would otherwise land in our file.
+int above_standard_streams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(fd);
+  return moved;
+}
+
+// A store to a page for which the file system has no room would be a SIGBUS, and so every page is had now.
+bool reserve(int fd) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(layout::File)) {  // Trying would be a SIGXFSZ.
+    errno = EFBIG;
+    return false;
+  }
+  int error = EINTR;
+  for (int attempt = 0; error == EINTR && attempt < 100; ++attempt)
+    error = posix_fallocate(fd, 0, sizeof(layout::File));
+  errno = error;
+  return error == 0;
+}
+
+// The kernel drops this lock when the process ends, tells a reader who holds it, and gives it to no child.
+bool lock(int fd) {
+  struct flock whole{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  return fcntl(fd, F_SETLK, &whole) == 0;
+}
+
+layout::Header header_for(const Settings& settings, uint64_t key) {
+  return {.magic = layout::kMagic,
+          .version = layout::kVersion,
+          .size = sizeof(layout::File),
+          .key = key,
+          .rank = settings.rank,
+          .step = settings.step,
+          .mode = settings.mode(),
+          .fallback = settings.fallback,
+          .has_bad_setting = settings.bad_variable != nullptr,
+          .switches = settings.asked == layout::Mode::Light || settings.asked == layout::Mode::Metrics};
+}
+
+layout::File* create_in(int directory, const Settings& settings) {
+  const uint64_t key = new_key();
+  char draft[32];
+  char name[32];
+  snprintf(draft, sizeof draft, "%016" PRIx64 ".new", key);
+  snprintf(name, sizeof name, "%016" PRIx64 "%s", key, layout::kSuffix);
+  const int fd = above_standard_streams(openat(directory, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  void* memory = fd >= 0 && lock(fd) && reserve(fd)
+                     ? mmap(nullptr, sizeof(layout::File), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                     : MAP_FAILED;
+  if (memory != MAP_FAILED) {
+    auto* file = static_cast<layout::File*>(memory);
+    file->header = header_for(settings, key);
+    // It has its name only once it is locked and whole. The descriptor stays open, because that holds the lock.
+    if (renameat(directory, draft, directory, name) == 0) return file;
+  }
+  const int error = errno;
+  if (memory != MAP_FAILED) munmap(memory, sizeof(layout::File));
+  if (fd >= 0) close(fd);
+  unlinkat(directory, draft, 0);
+  errno = error;
+  return nullptr;
+}
+
+}  // namespace
+
+layout::File* create_file(const Settings& settings) {
+  const int directory = open(settings.directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return nullptr;
+  layout::File* file = create_in(directory, settings);
+  const int error = errno;
+  close(directory);
+  errno = error;
+  return file;
+}
+
+}  // namespace gpuward::plugin

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plugin/settings.hpp"
+
+namespace gpuward::plugin {
+
+// Makes this process's file, which stays mapped and locked for as long as the process lives. Null, with errno set and
+// nothing left behind, if that fails.
+nccl::layout::File* create_file(const Settings& settings);
+
+}  // namespace gpuward::plugin

@@ -1,0 +1,148 @@
+#include "plugin/members.hpp"
+
+#include "plugin/records.hpp"
+
+namespace gpuward::plugin {
+namespace {
+
+constexpr uint32_t kMostClosed = 128;
+constexpr uint32_t kGenerations = UINT32_MAX / layout::kMembers;
+
+// The closed communicators that are still in the file, oldest first.
+struct Closed {
+  struct {
+    layout::Owner owner;
+    uint32_t calls;
+    uint32_t peers;
+  } queue[kMostClosed];
+  uint32_t first;
+  uint32_t count;
+  uint32_t calls;
+  uint32_t peers;
+} closed;
+
+template <uint32_t Places, class Visit>
+void for_each_taken(const layout::Taken<Places>& taken, const Visit& visit) {
+  for (uint32_t index = 0; index < Places / 64; ++index) {
+    for (uint64_t word = get(taken.words[index]); word != 0; word &= word - 1)
+      visit(index * 64 + __builtin_ctzll(word));
+  }
+}
+
+template <class Visit>
+void for_each_peer(const Communicator& communicator, const Visit& visit) {
+  for (const uint16_t& chain : communicator.peer_chains) {
+    for (uint16_t link = get(chain); link != 0;) {
+      const uint32_t place = link - 1U;
+      link = get(state.next_peers[place]);
+      visit(place);
+    }
+  }
+}
+
+// The ticket comes first: a place that another thread has just taken has none yet, and still names its last owner.
+bool belongs(const layout::Call& call, layout::Owner owner) {
+  return get(call.ticket) != 0 && get(call.owner) == owner;
+}
+
+void evict_oldest_closed(layout::File& file) {
+  const auto [owner, calls, peers] = closed.queue[closed.first];
+  closed.first = (closed.first + 1) % kMostClosed;
+  --closed.count;
+  closed.calls -= calls;
+  closed.peers -= peers;
+
+  put(member_of(file, owner).owner, 0);  // First, or a reader would take its calls for finished.
+  for_each_taken(file.calls_taken, [&](uint32_t place) {
+    if (get(state.flights[place].handle) == as(Kind::Inert, owner)) {
+      put(state.flights[place].handle, 0);
+      erase_call(file, place);
+    }
+  });
+  for_each_taken(file.groups_taken, [&](uint32_t place) {
+    const Handle handle = get(state.groups[place]);
+    if (handle != 0 && belongs(file.groups[place], owner) && replace(state.groups[place], handle, 0)) {
+      erase_group(file, place);
+    }
+  });
+  for_each_peer(state.communicators[owner % layout::kMembers], [&](uint32_t place) {
+    put(file.peers[place].name, 0);
+    free_place(file.peers_taken, place);
+  });
+  free_place(file.members_taken, owner % layout::kMembers);
+}
+
+// Threads that still hold the last tenant's context may be reading it.
+template <class Record>
+void clear(Record& record) {
+  for (auto& byte : reinterpret_cast<uint8_t(&)[sizeof record]>(record)) put(byte, 0);
+}
+
+}  // namespace
+
+Handle open_member(layout::File& file, uint64_t id, int size, int rank) {
+  // A job that aborts its communicators and makes new ones must not fill the tables with what the old ones left.
+  while (closed.calls > layout::kCalls / 4 || closed.peers > layout::kPeers / 4) evict_oldest_closed(file);
+  uint32_t place = take_place(file.members_taken);
+  if (place == layout::kMembers && closed.count > 0) {
+    evict_oldest_closed(file);
+    place = take_place(file.members_taken);
+  }
+  if (place == layout::kMembers) {
+    add(file.header.unrecorded, 1);
+    return as(Kind::Unrecorded, state.tag);
+  }
+
+  // NCCL gives each GPU one rank of a communicator.
+  for_each_taken(file.members_taken, [&](uint32_t other) {
+    const layout::Member& member = file.members[other];
+    if (get(state.communicators[other].context) != 0 && get(member.communicator) == id && get(member.rank) != rank) {
+      put(file.header.has_many_gpus, 1);
+    }
+  });
+
+  Communicator& communicator = state.communicators[place];
+  const uint32_t generation = get(communicator.generation) % kGenerations + 1;
+  const layout::Owner owner = generation * layout::kMembers + place;
+  clear(communicator);
+  put(communicator.generation, generation);
+  put(communicator.launches, 1);
+  layout::Member& member = file.members[place];
+  clear(member);
+  put(member.communicator, id);
+  put(member.size, size);
+  put(member.rank, rank);
+  put(member.owner, owner);
+  put(communicator.context, as(Kind::Context, state.tag | owner));
+  return get(communicator.context);
+}
+
+const layout::Member* close_member(layout::File& file, Handle context) {
+  if (context == as(Kind::Unrecorded, state.tag) && get(file.header.unrecorded) > 0) add(file.header.unrecorded, -1U);
+  Communicator* communicator = communicator_of(context);
+  if (!communicator) return nullptr;
+  put(communicator->context, 0);
+  if (closed.count == kMostClosed) evict_oldest_closed(file);
+
+  auto& entry = closed.queue[(closed.first + closed.count++) % kMostClosed];
+  entry = {static_cast<layout::Owner>(context), 0, 0};
+  // An aborted kernel may still leave end stamps, which prove nothing. No event finds a flight that is marked so.
+  for_each_taken(file.calls_taken, [&](uint32_t place) {
+    const Handle handle = get(state.flights[place].handle);
+    entry.calls += handle != 0 && belongs(file.calls[place], entry.owner) &&
+                   replace(state.flights[place].handle, handle, as(Kind::Inert, entry.owner));
+  });
+  for_each_peer(*communicator, [&](uint32_t) { ++entry.peers; });
+  closed.calls += entry.calls;
+  closed.peers += entry.peers;
+  layout::Member& member = member_of(file, entry.owner);
+  put(member.is_closed, 1);
+  return &member;
+}
+
+void forget_members() {
+  closed = {};
+  std::memset(static_cast<void*>(&state), 0, sizeof state);
+}
+
+}  // namespace gpuward::plugin

@@ -1,0 +1,89 @@
+#include "plugin/settings.hpp"
+
+#include <sched.h>
+#include <strings.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "nccl/mode.hpp"
+
+namespace gpuward::plugin {
+namespace {
+
+using nccl::layout::Fallback;
+using nccl::layout::Mode;
+
+constexpr uint64_t kLeastShm = uint64_t{256} << 20;
+
+const char* variable(const char* name) {
+  const char* value = getenv(name);
+  return value && *value ? value : nullptr;
+}
+
+// -1 unless it is a whole number. By hand, because from glibc 2.38 strtol is a symbol that older ones lack.
+int number_in(const char* name) {
+  const char* text = variable(name);
+  if (!text) return -1;
+  int64_t number = 0;
+  for (; *text; ++text) {
+    number = number * 10 + (*text - '0');
+    if (*text < '0' || *text > '9' || number > INT_MAX) return -1;
+  }
+  return static_cast<int>(number);
+}
+
+int number_in(const char* name, const char* otherwise) {
+  const int number = number_in(name);
+  return number >= 0 ? number : number_in(otherwise);
+}
+
+bool has_few_cpus() {
+  // Tasks that are not bound each see all of their step's CPUs.
+  if (number_in("SLURM_CPUS_PER_TASK") == 1) return true;
+  cpu_set_t cpus[8];
+  return sched_getaffinity(getpid(), sizeof cpus, cpus) == 0 && CPU_COUNT_S(sizeof cpus, cpus) < 2;
+}
+
+bool has_small_shm() {
+  struct statvfs shm{};
+  if (statvfs("/dev/shm", &shm) != 0) return true;
+  return shm.f_blocks != 0 && uint64_t{shm.f_bavail} * shm.f_frsize < kLeastShm;  // No blocks means no limit.
+}
+
+Fallback choose_fallback(Mode asked) {
+  if (asked == Mode::Off || asked == Mode::Light || number_in("GPUWARD_NCCL_FALLBACK") == 0) return Fallback::None;
+  if (has_small_shm()) return Fallback::SmallShm;
+  return has_few_cpus() ? Fallback::FewCpus : Fallback::None;
+}
+
+Verbosity choose_verbosity() {
+  const char* level = variable("GPUWARD_NCCL_DEBUG");
+  if (!level) level = variable("GPUSD_DEBUG");
+  if (!level) return Verbosity::Silent;
+  if (strcasecmp(level, "TRACE") == 0) return Verbosity::Trace;
+  if (strcasecmp(level, "INFO") == 0) return Verbosity::Info;
+  return strcasecmp(level, "VERSION") == 0 ? Verbosity::Version : Verbosity::Silent;
+}
+
+}  // namespace
+
+void read_settings(Settings& settings) {
+  const nccl::ModeChoice choice = nccl::choose_mode(variable);
+  settings.asked = choice.mode;
+  settings.bad_variable = choice.bad_variable;
+  settings.fallback = choose_fallback(choice.mode);
+  settings.verbosity = choose_verbosity();
+  settings.rank = number_in("RANK", "SLURM_PROCID");
+  settings.step = number_in("SLURM_STEP_ID", "SLURM_STEPID");
+  settings.directory[0] = '\0';
+  if (const char* directory = variable("GPUWARD_NCCL_DIR")) {
+    snprintf(settings.directory, sizeof settings.directory, "%s", directory);
+  } else if (const int job = number_in("SLURM_JOB_ID"); job >= 0) {
+    snprintf(settings.directory, sizeof settings.directory, "/run/gpuward-nccl/%d", job);
+  }
+}
+
+}  // namespace gpuward::plugin

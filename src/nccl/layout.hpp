@@ -1,0 +1,146 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The file that the plugin keeps for its process, version 1, in the node's byte order.
+//
+// The writer never waits, and may be killed between any two stores. So no two fields have to agree: a call is put in
+// its table before it is counted, and a reader that takes the counts first works out the rest from the calls that are
+// still there. Host times are CLOCK_MONOTONIC_COARSE, in nanoseconds.
+namespace gpuward::nccl::layout {
+
+inline constexpr uint64_t kMagic = 0x4c43434e'57555047;  // "GPUWNCCL"
+inline constexpr uint32_t kVersion = 1;
+inline constexpr char kSuffix[] = ".nccl";  // After the key, in 16 hexadecimal digits.
+
+inline constexpr uint32_t kGroups = 64;
+inline constexpr uint32_t kMembers = 4096;
+inline constexpr uint32_t kPeers = 16384;
+inline constexpr uint32_t kCalls = 8192;
+inline constexpr uint32_t kRing = 32768;
+
+enum class Mode : uint8_t { Off, Light, Hang, Metrics, Toggle };
+enum class Fallback : uint8_t { None, SmallShm, FewCpus };
+
+struct Header {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t size;
+  uint64_t key;
+  int32_t rank;  // Each is -1 if it is not known.
+  int32_t step;
+  Mode mode;
+  Fallback fallback;
+  uint8_t has_bad_setting;
+  uint8_t has_exited;
+  uint8_t has_many_gpus;
+  uint8_t spare[3];
+  uint32_t unrecorded;  // Live communicators for which there was no room.
+  uint32_t switches;    // How often the ring has been switched on or off: it is on while this is odd.
+  uint64_t spare_words[2];
+
+  uint64_t ring_head;
+  uint64_t clock_offset;  // Host time less GPU time, modulo 2^64; 0 until there has been a stamp.
+  uint64_t spare_line[6];
+};
+
+struct Shape {
+  uint64_t count;
+  int32_t peer;
+  uint16_t function;  // gpuward::Function
+  uint16_t datatype;  // gpuward::Datatype
+};
+
+struct SealedShape {
+  Shape shape;
+  uint64_t seal;
+};
+
+// Names one tenant of a place among the members: a generation, times kMembers, plus the index. 0 is none.
+using Owner = uint32_t;
+
+struct Member {
+  Owner owner;
+  uint8_t is_closed;
+  uint8_t is_adrift;  // No stamp will be right again.
+  uint8_t is_lossy;   // No count will.
+  uint8_t spare;
+  uint64_t communicator;
+  int32_t size;
+  int32_t rank;
+  uint64_t collectives;
+  SealedShape last[2];  // By the parity of the position, so that the last one counted is whole.
+  uint64_t unseen_calls;
+  // Kernel launches, counted from 1. They run in turn, so one that has started settles the doubt about earlier ones.
+  uint64_t lost_launch;     // The last with an operation for which there was no room.
+  uint64_t doubted_launch;  // The last with an operation whose end was not to be believed.
+  uint64_t started_launch;
+  uint64_t spare_words[2];
+};
+
+struct Peer {
+  uint64_t name;  // The owner, then the peer's rank, in 32 bits each.
+  uint64_t sends;
+  uint64_t receives;
+};
+
+// An operation that has not finished, or a group call that has not returned.
+struct Call {
+  uint64_t ticket;  // Rises through the process. Stored last, and 0 in a free place.
+  Owner owner;
+  uint32_t spare;
+  Shape shape;
+  uint64_t position;
+  uint64_t enqueued_at;
+  uint64_t started_at;  // 0 until then. Of a group: when it began to wait.
+  uint64_t start_ns;    // By the GPU's clock.
+};
+
+struct Finish {
+  uint64_t communicator;
+  uint64_t bytes;
+  uint64_t start_ns;
+  uint64_t end_ns;
+  uint32_t kind;  // The communicator's size, then the function in the low 8 bits.
+  uint32_t seal;
+};
+
+// One bit for each place that is taken. The lowest free one is taken next, so little of a table is ever read.
+template <uint32_t Places>
+struct Taken {
+  uint64_t words[Places / 64];
+};
+
+struct File {
+  Header header;
+  Taken<kGroups> groups_taken;
+  uint64_t spare[7];
+  Taken<kMembers> members_taken;
+  Taken<kPeers> peers_taken;
+  Taken<kCalls> calls_taken;
+  Call groups[kGroups];
+  Member members[kMembers];
+  Peer peers[kPeers];
+  Call calls[kCalls];
+  Finish ring[kRing];
+};
+
+// A seal tells a whole record from one that is half written, or left from an earlier turn.
+template <class... Words>
+constexpr uint64_t seal(Words... words) {
+  uint64_t sum = kMagic;
+  ((sum = (sum ^ (sum >> 29) ^ static_cast<uint64_t>(words)) * 0x9e3779b97f4a7c15), ...);
+  return sum;
+}
+
+constexpr uint64_t seal_of(const Shape& shape, Owner owner, uint64_t position) {
+  return seal(position, shape.count, uint64_t{owner} << 32 | static_cast<uint32_t>(shape.peer),
+              uint32_t{shape.function} << 16 | shape.datatype);
+}
+
+constexpr uint32_t seal_of(const Finish& finish, uint64_t turn) {
+  return seal(turn, finish.communicator, finish.bytes, finish.start_ns, finish.end_ns, finish.kind) >> 32 | 1;
+}
+
+}  // namespace gpuward::nccl::layout
