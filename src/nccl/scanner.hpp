@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "nccl/reading.hpp"
@@ -12,8 +13,8 @@ namespace gpuward::nccl {
 class Scanner {
  public:
   struct Process {
-    std::string job_key;  // Of its cgroup or, if it was never seen alive, of the directory that root made for the job.
-    Reading reading;
+    std::string job_key;  // Of its cgroup or, failing that, of the directory that root made for the job.
+    Reading reading;      // The pid is 0 if it was never seen alive.
   };
   struct Problem {
     std::string job_key;
@@ -24,10 +25,17 @@ class Scanner {
     std::vector<Problem> problems;
   };
 
+  // The key of the job whose cgroup holds a process.
+  using JobOf = std::function<std::optional<std::string>(int pid)>;
+
+  // Each holds a descriptor.
+  static constexpr size_t kMostFiles = 512;
+
   // No job gets more than `most_per_job` places.
-  Scanner(os::Root root, size_t most_per_job);
+  Scanner(os::Root root, size_t most_per_job, JobOf job_of);
   ~Scanner();
 
+  // Removes the file of each process that it gives as ended.
   Look look();
 
  private:
@@ -35,7 +43,8 @@ class Scanner {
   std::unique_ptr<State> state_;
 };
 
-// Why a process that uses a GPU has no file, in our own words and with what to do about it.
+// Why a process that uses a GPU has no file, in our own words and with what to do about it. It reads the
+// process's maps, which waits for as long as a driver holds that process's memory locked.
 std::string explain_absence(const os::Root& root, int pid);
 
 }  // namespace gpuward::nccl

@@ -1,0 +1,164 @@
+#include "nccl/scanner.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "nccl/file_reader.hpp"
+#include "nccl/untrusted_directory.hpp"
+#include "nccl/writer.hpp"
+#include "os/paths.hpp"
+
+namespace gpuward::nccl {
+namespace {
+
+constexpr size_t kMostDirectories = 4096;
+constexpr size_t kMostNames = 2048;       // Of one directory.
+constexpr size_t kMostRefusals = 64;      // In one directory and one look.
+constexpr size_t kRowsPerJob = 1U << 18;  // Of tables in one look, and as many of rings.
+constexpr size_t kRowsInAll = 1U << 20;
+
+// Marks a file whose ring an agent has read, so that the next agent does not count those operations again.
+constexpr mode_t kReadMode = S_IRUSR;
+
+struct Path {
+  std::string directory;
+  std::string name;
+
+  auto operator<=>(const Path&) const = default;
+};
+
+struct Followed {
+  std::string job_key;
+  os::Fd fd;
+  FileReader reader;
+  std::optional<Writer> writer;  // Null if it was never seen alive.
+};
+
+std::string name_for(uint64_t key) { return fmt::format("{:016x}{}", key, layout::kSuffix); }
+
+bool is_key(std::string_view name) {
+  return name.size() <= 32 && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c); });
+}
+
+}  // namespace
+
+struct Scanner::State {
+  os::Root root;
+  size_t most_per_job;
+  JobOf job_of;
+  std::map<Path, Followed> files;
+  std::map<std::string, size_t> places;  // By job.
+  std::set<Path> undeletable;            // Given as ended, and still there.
+  std::set<std::pair<std::string, std::string>> problems;
+
+  std::map<Path, Followed>::iterator forget(std::map<Path, Followed>::iterator file) {
+    if (--places[file->second.job_key] == 0) places.erase(file->second.job_key);
+    return files.erase(file);
+  }
+
+  // Once every place is taken, a job gets one only from the job that has most.
+  Result<> make_room(const std::string& job_key) {
+    const size_t held = places.contains(job_key) ? places[job_key] : 0;
+    if (held >= most_per_job) return failure("the job has more than {} such files on this node", most_per_job);
+    if (files.size() < kMostFiles) return {};
+    const auto largest = std::ranges::max_element(places, {}, [](const auto& job) { return job.second; });
+    if (largest->second < held + 2) return failure("the node's jobs have more than {} such files", kMostFiles);
+    forget(std::ranges::find_if(files, [&](const auto& file) { return file.second.job_key == largest->first; }));
+    return {};
+  }
+
+  // `may_vouch` says that root made the directory, so that its name is a job's key.
+  Result<> admit(const UntrustedDirectory& directory, const Path& path, bool may_vouch) {
+    auto file = directory.open_file(path.name);
+    if (!file) return failure(file);
+    const int fd = file->fd.get();
+    const bool was_read = (file->mode & ALLPERMS) == kReadMode;
+    auto reader = FileReader::open(fd, was_read ? FileReader::From::Now : FileReader::From::Start);
+    if (!reader) return failure(reader);
+    // Otherwise a copy would pass for the same process, and dead.
+    if (path.name != name_for(reader->id().key)) return failure("it is not under its own name");
+
+    auto writer = Writer::of(root, fd);
+    auto job_key = writer && writer->pid() > 0 ? job_of(writer->pid()) : std::nullopt;
+    if (!job_key && may_vouch && file->owner == directory.owner()) job_key = path.directory;
+    if (!job_key) return failure("nothing shows that it is this job's");
+    if (auto room = make_room(*job_key); !room) return room;
+    fchmod(fd, kReadMode);
+    ++places[*job_key];
+    files.emplace(path, Followed{*job_key, std::move(file->fd), std::move(*reader), std::move(writer)});
+    return {};
+  }
+
+  void discover(const UntrustedDirectory& top) {
+    std::set<Path> still_there;
+    for (const auto& key : top.list(kMostDirectories)) {
+      const auto directory = is_key(key) ? top.open_directory(key) : std::nullopt;
+      if (!directory) continue;
+      const Strings names = directory->list(kMostNames);
+      if (names.size() == kMostNames)
+        problems.emplace(key, "the job's directory has too many files for all to be read");
+      size_t refusals = 0;
+      for (const auto& name : names) {
+        const Path path{key, name};
+        if (undeletable.contains(path)) {
+          still_there.insert(path);
+        } else if (name.ends_with(layout::kSuffix) && !files.contains(path) && refusals < kMostRefusals) {
+          const auto admitted = admit(*directory, path, top.is_protected());
+          if (!admitted) problems.emplace(key, "a plugin file is not read: " + admitted.error());
+          refusals += !admitted;
+        }
+      }
+    }
+    undeletable = std::move(still_there);
+  }
+
+  // The lock is asked first, so that what is read of an ended process is its last state.
+  std::optional<Reading> read(const Path& path, Followed& file, size_t rows) {
+    const auto alive = file.writer ? file.writer->look(file.fd.get(), path.name) : std::nullopt;
+    auto reading = file.reader.read(rows, !alive);
+    if (!reading) {
+      problems.emplace(file.job_key, "a plugin file is not read: " + reading.error());
+      if (alive) return std::nullopt;
+      reading = Reading{.id = file.reader.id(), .note = "its file is damaged"};
+    }
+    reading->id.pid = file.writer ? file.writer->pid() : 0;
+    reading->liveness = alive.value_or(file.reader.has_exited() ? Liveness::Exited : Liveness::Killed);
+    if (alive) reading->cpu_wait_s = file.writer->cpu_wait_s();
+    return std::move(*reading);
+  }
+};
+
+Scanner::Scanner(os::Root root, size_t most_per_job, JobOf job_of)
+    : state_(new State{std::move(root), most_per_job, std::move(job_of)}) {}
+
+Scanner::~Scanner() = default;
+
+Scanner::Look Scanner::look() {
+  State& state = *state_;
+  const auto top = UntrustedDirectory::open(state.root / os::paths::kNcclJobs);
+  if (top) state.discover(*top);
+
+  Look look;
+  const auto places = state.places;
+  for (auto file = state.files.begin(); file != state.files.end();) {
+    auto& [path, followed] = *file;
+    const size_t rows = std::min(kRowsPerJob, kRowsInAll / places.size()) / places.at(followed.job_key);
+    auto reading = state.read(path, followed, rows);
+    const bool has_ended = reading && (reading->liveness == Liveness::Exited || reading->liveness == Liveness::Killed);
+    if (reading) look.processes.push_back({followed.job_key, std::move(*reading)});
+    if (!has_ended) {
+      ++file;
+      continue;
+    }
+    const auto directory = top ? top->open_directory(path.directory) : std::nullopt;
+    if (directory && !directory->remove(path.name)) state.undeletable.insert(path);
+    file = state.forget(file);
+  }
+  for (const auto& [job_key, why] : std::exchange(state.problems, {})) look.problems.push_back({job_key, why});
+  return look;
+}
+
+}  // namespace gpuward::nccl

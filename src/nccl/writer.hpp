@@ -1,0 +1,30 @@
+#pragma once
+
+#include "nccl/reading.hpp"
+#include "os/files.hpp"
+
+namespace gpuward::nccl {
+
+// The process that writes a plugin file, by the kernel's word alone.
+class Writer {
+ public:
+  // Null if nothing holds the file's lock.
+  static std::optional<Writer> of(const os::Root& root, int fd);
+
+  // 0 if the process is outside our view of pids.
+  int pid() const { return pid_; }
+  // Running or Stopped, or null once it has ended. `name` is the file's, in its directory.
+  std::optional<Liveness> look(int fd, std::string_view name);
+  std::optional<double> cpu_wait_s() const;
+
+ private:
+  Writer() = default;
+  bool is_frozen() const;
+
+  int pid_ = 0;
+  std::string directory_;  // Under /proc.
+  std::string started_;    // Tells it from a later process with its pid.
+  std::string freezer_;    // The file that tells whether its cgroup is frozen.
+};
+
+}  // namespace gpuward::nccl
