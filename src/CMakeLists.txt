@@ -41,3 +41,8 @@ foreach(event prolog epilog periodic)
   target_compile_definitions(gpuward-${event} PRIVATE GPUWARD_HOOK="${event}")
   target_link_options(gpuward-${event} PRIVATE -static-pie)
 endforeach()
+
+# So is the task prolog, which Slurm may run inside any container image.
+gpuward_executable(gpuward-task-prolog bin SOURCES nccl/task_prolog_main.cpp USES lean_hook)
+target_include_directories(gpuward-task-prolog PRIVATE $<TARGET_PROPERTY:nccl,INCLUDE_DIRECTORIES>)
+target_link_options(gpuward-task-prolog PRIVATE -static-pie)

@@ -41,6 +41,7 @@ void HookServer::serve(os::Channel& channel) {
   const node::HookRun run = node::run_hook(monitor_, *request, channel);
   channel.send(hook::encode(run.reply), os::Deadline::in(1));
   for (const auto& entry : run.outcome.entries) os::log("{}: {}", request->event, entry.summary);
+  if (!run.reply.error.empty()) os::log("{}: {}", request->event, run.reply.error);
 
   const std::lock_guard lock(mutex_);
   for (const auto& check : run.assessment.checks) {

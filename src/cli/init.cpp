@@ -97,6 +97,22 @@ std::string advice_text(const Result<slurm::Conf>& conf, const std::vector<slurm
   return text;
 }
 
+// It stands apart from the rest, since a site need not want the plugin.
+slurm::Advice task_prolog_advice(const slurm::Conf& conf) {
+  const std::string current = conf.value("taskprolog");
+  if (current.ends_with("/gpuward-task-prolog")) return {"TaskProlog=" + current, true, "loads the NCCL plugin"};
+  return {fmt::format("TaskProlog={}/bin/gpuward-task-prolog", os::install_prefix()), false,
+          current.empty() ? "with pyxis, install the enroot hook first"
+                          : fmt::format("now {}; keep it if it calls ours and passes on its output", current)};
+}
+
+std::string plugin_text(const slurm::Advice& advice) {
+  return fmt::format(
+      "\nFor the NCCL plugin, which lets `gpuward why` name a rank, set nccl.partitions here and {}:\n  {}{}\n",
+      advice.is_set ? "keep" : "add to slurm.conf", printable(advice.line),
+      advice.is_set ? "" : "  # " + printable(advice.why));
+}
+
 }  // namespace
 
 Result<int> init(const Globals& globals, const InitOptions& options) {
@@ -132,6 +148,7 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
   }
   const auto conf = slurm::read_conf(root, blank.slurm, "slurm.conf");
   const auto advice = slurm::advise(conf.value_or(slurm::Conf{}), os::install_prefix() + "/bin");
+  const auto task_prolog = task_prolog_advice(conf.value_or(slurm::Conf{}));
   if (globals.json) {
     Json settings = Json::array();
     for (const auto& each : advice) settings.push_back({{"line", each.line}, {"set", each.is_set}, {"why", each.why}});
@@ -139,7 +156,8 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
                 {"written", writes},
                 {"config", draft},
                 {"slurm_conf", conf ? Json(conf->path) : Json()},
-                {"slurm", settings}},
+                {"slurm", settings},
+                {"task_prolog", {{"line", task_prolog.line}, {"set", task_prolog.is_set}, {"why", task_prolog.why}}}},
                2) +
           "\n");
     return 0;
@@ -149,7 +167,7 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
                                   : fmt::format("Would write {}:", path);
   std::string indented;
   for (const auto line : split(draft, '\n')) indented += line.empty() ? "\n" : fmt::format("  {}\n", line);
-  print(fmt::format("{}\n\n{}{}", lead, indented, advice_text(conf, advice)));
+  print(fmt::format("{}\n\n{}{}{}", lead, indented, advice_text(conf, advice), plugin_text(task_prolog)));
   return 0;
 }
 

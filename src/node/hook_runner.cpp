@@ -2,7 +2,9 @@
 
 #include "core/json.hpp"
 #include "link/client.hpp"
+#include "nccl/job_directories.hpp"
 #include "node/render.hpp"
+#include "slurm/cgroup.hpp"
 
 namespace gpuward::node {
 namespace {
@@ -54,6 +56,22 @@ decltype(remediation::Actor::ask_hub) asking_hub(const Config& config, const os:
   };
 }
 
+// A job that cannot have its directory runs without the plugin.
+Result<> offer_plugin(Monitor& monitor, const hook::Request& request) {
+  const nccl::Settings& settings = monitor.config().nccl;
+  const auto job = slurm::job_of_hook(request.environment);
+  if (request.dry_run || !job || !matches_any(settings.partitions, job->partition)) return {};
+  const auto id = [&](const char* name) {
+    return to_number<uint32_t>(slurm::hook_variable(request.environment, name));
+  };
+  const auto user = id("SLURM_JOB_UID");
+  const auto made =
+      user ? nccl::make_job_directory(monitor.root(),
+                                      {job->id.id, *user, id("SLURM_JOB_GID").value_or(getegid()), settings.mode})
+           : failure("Slurm gave no SLURM_JOB_UID");
+  return made ? made : failure("job {} gets no NCCL plugin: {}", job->id.id, made.error());
+}
+
 std::string describe(const HookRun& run) {
   const Findings& findings = run.assessment.findings;
   std::string text =
@@ -70,6 +88,16 @@ void record_job(JobFile& jobs, const hook::Request& request) {
   const double now = os::uptime();
   (void)jobs.update(
       [&](slurm::Jobs& all) { (request.event == "prolog" ? slurm::record_start : slurm::record_end)(all, *job, now); });
+}
+
+void clear_plugin_files(const os::Root& root, JobFile& jobs, const hook::Request& request) {
+  if (request.dry_run || request.event == "prolog") return;
+  const auto ended = slurm::job_of_hook(request.environment);
+  if (ended && request.event == "epilog") nccl::remove_job_directory(root, ended->id.id);
+  nccl::sweep_job_directories(root, [&](const std::string& id) {
+    return std::ranges::any_of(jobs.read(), [&](const slurm::Job& job) { return job.id.id == id && !job.ended; }) ||
+           has(slurm::list_job_keys(root), id);
+  });
 }
 
 remediation::Actor make_actor(Monitor& monitor, bool dry_run) {
@@ -91,6 +119,7 @@ HookRun run_hook(Monitor& monitor, const hook::Request& request, os::Channel& ch
   channel.send(std::to_string(profile.deadline_s), deadline);
 
   record_job(monitor.jobs().file(), request);
+  const auto offered = request.event == "prolog" ? offer_plugin(monitor, request) : Result<>();
   monitor.learn_node_name(slurm::hook_variable(request.environment, "SLURMD_NODENAME"));
   HookRun run{monitor.assess(check_request(monitor, profile, request, deadline))};
   const Occasion occasion = request.event == "prolog"   ? Occasion::Prolog
@@ -102,8 +131,11 @@ HookRun run_hook(Monitor& monitor, const hook::Request& request, os::Channel& ch
     hook::Request ending = request;
     ending.event = "epilog";  // A diverted job never starts here.
     record_job(monitor.jobs().file(), ending);
+    clear_plugin_files(monitor.root(), monitor.jobs().file(), ending);
   }
+  clear_plugin_files(monitor.root(), monitor.jobs().file(), request);
   run.reply = {run.outcome.fail_hook, request.json ? render_json(run.assessment, run.outcome.entries) : describe(run)};
+  if (!offered && !run.reply.fail) run.reply.error = offered.error();
   return run;
 }
 

@@ -10,6 +10,10 @@ namespace gpuward::node {
 // Notes the start or the end of the hook's job. It needs no config, so a bad one does not cost attribution.
 void record_job(JobFile& jobs, const hook::Request& request);
 
+// After an epilog or a periodic check: removes the NCCL plugin's files of jobs that are over. It needs no config
+// either.
+void clear_plugin_files(const os::Root& root, JobFile& jobs, const hook::Request& request);
+
 remediation::Actor make_actor(Monitor& monitor, bool dry_run);
 
 struct HookRun {

@@ -12,6 +12,7 @@ hook::Reply work(const hook::Request& request, os::Channel& channel) {
     channel.send("5", os::Deadline::in(1));
     JobFile jobs(job_file_options(root, !request.dry_run));
     record_job(jobs, request);
+    clear_plugin_files(root, jobs, request);
     return {.error = config.error()};
   }
   if (!request.hub.empty()) config->hub.url = request.hub;

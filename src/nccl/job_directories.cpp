@@ -1,0 +1,139 @@
+#include "nccl/job_directories.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <memory>
+#include <random>
+
+#include "nccl/job_settings.hpp"
+#include "os/paths.hpp"
+
+namespace gpuward::nccl {
+namespace {
+
+// Only root can enter it, so what lies here is out of its owner's reach by name.
+constexpr const char* kTrash = ".trash";
+constexpr size_t kMostRemovals = 4096;
+// A hook's record of a job may lag its directory.
+constexpr double kYoung = 10 * kMinute;
+
+os::Fd open_below(int directory, const std::string& name) {
+  return os::Fd(openat(directory, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+Strings first_names(int directory, size_t most) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(
+      fdopendir(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)), closedir);
+  Strings names;
+  while (listing && names.size() < most) {
+    const dirent* entry = readdir(listing.get());
+    if (!entry) break;
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+Result<os::Fd> open_parent(const os::Root& root) {
+  const std::string path = root / os::paths::kNcclJobs;
+  os::Fd parent = open_below(AT_FDCWD, path);
+  struct stat status{}, above{};
+  const bool is_there = parent && fstat(parent.get(), &status) == 0 && fstatat(parent.get(), "..", &above, 0) == 0;
+  if (root.is_real() && (!is_there || status.st_dev == above.st_dev)) {
+    return failure(R"({} is not a tmpfs of its own; run `systemctl start 'run-gpuward\x2dnccl.mount'`)", path);
+  }
+  if (!is_there) return failure("cannot open {}: {}", path, os::last_error());
+  if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
+    return failure("others than root can write in {}; give it mode 0755", path);
+  return parent;
+}
+
+class Trash {
+ public:
+  explicit Trash(int parent) {
+    mkdirat(parent, kTrash, 0700);
+    directory_ = open_below(parent, kTrash);
+  }
+
+  // Whether it is gone from there. A mount point cannot be moved, and so is never entered.
+  bool take(int directory, const std::string& name) {
+    const std::string fresh = fmt::format("{:x}.{}", run_, ++taken_);
+    return renameat(directory, name.c_str(), directory_.get(), fresh.c_str()) == 0 || errno == ENOENT;
+  }
+
+  // What is in a directory is moved up beside it, so that no depth of nesting costs anything.
+  void empty() {
+    for (size_t left = kMostRemovals; left > 0;) {
+      const Strings names = first_names(directory_.get(), left);
+      if (names.empty()) return;
+      for (size_t i = 0; i < names.size() && left > 0; ++i) {
+        --left;
+        const char* name = names[i].c_str();
+        if (unlinkat(directory_.get(), name, 0) == 0 || unlinkat(directory_.get(), name, AT_REMOVEDIR) == 0) continue;
+        const os::Fd inner = errno == ENOTEMPTY || errno == EEXIST ? open_below(directory_.get(), name) : os::Fd();
+        for (const auto& child : inner ? first_names(inner.get(), left) : Strings{}) {
+          --left;
+          if (unlinkat(inner.get(), child.c_str(), 0) != 0) take(inner.get(), child);
+        }
+      }
+    }
+  }
+
+ private:
+  os::Fd directory_;
+  uint64_t run_ = std::random_device()();  // Several hooks may be at work.
+  size_t taken_ = 0;
+};
+
+void discard(int parent, const std::string& job, Trash& trash) {
+  // While the directory is there, its settings mark it for the next sweep.
+  if (trash.take(parent, job)) unlinkat(parent, settings_path(job).c_str(), 0);
+}
+
+}  // namespace
+
+Result<> make_job_directory(const os::Root& root, const JobDirectory& wanted) {
+  const std::string path = fmt::format("{}/{}", root / os::paths::kNcclJobs, wanted.job);
+  if (!root.is_real()) (void)os::make_directories(os::parent_of(path));
+  const auto parent = open_parent(root);
+  if (!parent) return failure(parent);
+  Trash(parent->get()).take(parent->get(), wanted.job);
+
+  const std::string settings = settings_path(path);
+  if (auto written = os::replace_file(settings, encode_job_settings(wanted.mode), 0644, os::Durability::Volatile);
+      !written)
+    return written;
+  chmod(settings.c_str(), 0644);  // Whatever the umask.
+  const bool is_made = mkdir(path.c_str(), 0700) == 0;
+  if (is_made && chown(path.c_str(), wanted.user, wanted.group) == 0) return {};
+  const std::string cause = os::last_error();
+  if (is_made) rmdir(path.c_str());
+  return failure("cannot create {}: {}", path, cause);
+}
+
+void remove_job_directory(const os::Root& root, const std::string& job) {
+  const auto parent = open_parent(root);
+  if (!parent) return;
+  Trash trash(parent->get());
+  discard(parent->get(), job, trash);
+  trash.empty();
+}
+
+void sweep_job_directories(const os::Root& root, const std::function<bool(const std::string& job)>& is_running) {
+  const auto parent = open_parent(root);
+  if (!parent) return;
+  Trash trash(parent->get());
+  for (const auto& name : first_names(parent->get(), kMostRemovals)) {
+    const std::string job = name.substr(0, name.find('.'));
+    struct stat status{};
+    if (!to_number<uint32_t>(job) || name != settings_path(job) ||
+        fstatat(parent->get(), name.c_str(), &status, 0) != 0)
+      continue;
+    if (os::now().wall - static_cast<double>(status.st_mtime) > kYoung && !is_running(job))
+      discard(parent->get(), job, trash);
+  }
+  trash.empty();
+}
+
+}  // namespace gpuward::nccl

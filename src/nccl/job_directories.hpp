@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "os/files.hpp"
+
+// The directories in which jobs' plugins write: os::paths::kNcclJobs/JOB, with root's JOB.settings beside each. Their
+// owners control what is in them, so nothing here follows a link, and each call does a bounded amount of work.
+namespace gpuward::nccl {
+
+struct JobDirectory {
+  std::string job;  // A number.
+  uid_t user = 0;
+  gid_t group = 0;
+  std::string mode;
+};
+
+// Replaces one that an earlier attempt left. On a real root it refuses unless the parent is a file system of its own,
+// since a job could otherwise fill /run.
+Result<> make_job_directory(const os::Root& root, const JobDirectory& wanted);
+void remove_job_directory(const os::Root& root, const std::string& job);
+// Removes those whose epilog never came, and what earlier calls had no time for.
+void sweep_job_directories(const os::Root& root, const std::function<bool(const std::string& job)>& is_running);
+
+}  // namespace gpuward::nccl
