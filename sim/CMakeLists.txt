@@ -1,4 +1,4 @@
-add_library(sim STATIC faults.cpp models.cpp node.cpp played_node.cpp running_agent.cpp scenario.cpp workload.cpp)
+add_library(sim STATIC faults.cpp models.cpp node.cpp played_node.cpp played_ranks.cpp running_agent.cpp scenario.cpp workload.cpp)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim PUBLIC node)
 gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp demo_cluster.cpp USES sim)

@@ -55,10 +55,18 @@ PlayedNode::PlayedNode(std::string name, uint64_t seed, series::Block recorded)
   lay_out();
 }
 
-void PlayedNode::start_job(JobRecord job, Workload workload, int first_rank) {
+void PlayedNode::start_job(JobRecord job, Workload workload, int first_rank, int ranks) {
   job_ = std::move(job);
   workload_ = workload;
   first_rank_ = first_rank;
+  std::vector<Labels> labels;
+  for (int gpu = 0; gpu < kGpus && holds(gpu); ++gpu) {
+    labels.push_back({{"job_id", job_->id},
+                      {"rank", std::to_string(first_rank + gpu)},
+                      {"gpu", std::to_string(gpu)},
+                      {"uuid", uuid_of(gpu)}});
+  }
+  ranks_ = PlayedRanks(std::move(labels), ranks);
   lay_out();
 }
 
@@ -143,6 +151,7 @@ link::Batch PlayedNode::batch(double from, int seconds) {
     std::array<Load, kGpus> loads{};
     for (int gpu = 0; gpu < kGpus && holds(gpu); ++gpu)
       loads[static_cast<size_t>(gpu)] = workload_(time - job_->start.seconds, first_rank_ + gpu);
+    ranks_.play_second(loads, time);
     for (auto& signal : signals_) {
       const MetricInfo& metric = info(signal.metric);
       double value = signal.of(loads[static_cast<size_t>(signal.gpu)]);
@@ -157,9 +166,10 @@ link::Batch PlayedNode::batch(double from, int seconds) {
   for (const auto& column : block_.columns) {
     if (std::ranges::count(column.values, column.values[0]) < seconds) varying_values += seconds;
   }
+  const series::Block block = ranks_.take_into(block_);
   const double end = static_cast<double>(block_.times_ms.back()) / 1000;
   return {name_,
-          {{link::Record::Kind::Samples, "played", ++sequence_, series::encode(block_)},
+          {{link::Record::Kind::Samples, "played", ++sequence_, series::encode(block)},
            {link::Record::Kind::Report, "", 0, link::encode_report(report(end))}}};
 }
 
@@ -170,7 +180,8 @@ void play_job(std::span<PlayedNode> nodes, const JobRecord& job, Workload worklo
   running.end.reset();
   running.gpus = PlayedNode::kGpus;
   for (size_t i = 0; i < nodes.size(); ++i)
-    nodes[i].start_job(running, workload, static_cast<int>(i) * PlayedNode::kGpus);
+    nodes[i].start_job(running, workload, static_cast<int>(i) * PlayedNode::kGpus,
+                       static_cast<int>(nodes.size()) * PlayedNode::kGpus);
   for (double time = job.start.seconds; time < until; time += kBatchSeconds) {
     for (auto& node : nodes) send(node.batch(time, static_cast<int>(std::ceil(std::min(kBatchSeconds, until - time)))));
   }

@@ -4,6 +4,7 @@
 
 #include "link/batch.hpp"
 #include "series/block.hpp"
+#include "sim/played_ranks.hpp"
 #include "sim/workload.hpp"
 
 namespace gpuward::sim {
@@ -17,8 +18,8 @@ class PlayedNode {
   // The series of `recorded`, a real agent's block, are all sent too, at their last values.
   PlayedNode(std::string name, uint64_t seed, series::Block recorded = {});
 
-  // It takes the first `job.gpus` GPUs.
-  void start_job(JobRecord job, Workload workload, int first_rank = 0);
+  // It takes the first `job.gpus` GPUs, for some of its `ranks`.
+  void start_job(JobRecord job, Workload workload, int first_rank = 0, int ranks = kGpus);
   void end_job(double time);
 
   // A sample for each second from `from`, and then the node's report.
@@ -48,6 +49,7 @@ class PlayedNode {
   std::optional<JobRecord> job_;
   Workload workload_ = nullptr;
   int first_rank_ = 0;
+  PlayedRanks ranks_;
   series::Block block_;
   std::vector<Signal> signals_;
   int64_t sequence_ = 0;

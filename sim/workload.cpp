@@ -22,22 +22,41 @@ Load step(double seconds, int rank) {
           0.22};
 }
 
+Load instrumented_step(double seconds, int rank) {
+  Load load = step(seconds, rank);
+  load.nccl_wait = 0.2 + 0.004 * (rank % 8);
+  return load;
+}
+
+void scale_work(Load& load, double share) {
+  for (double* each : {&load.sm, &load.tensor, &load.dram, &load.fp32, &load.nvlink, &load.rdma}) *each *= share;
+  load.watts = 115 + (load.watts - 115) * share;
+}
+
 }  // namespace
 
 Load training(double seconds, int rank) {
   if (seconds < 120) return {.memory_mib = 500 + seconds * 150, .watts = 115, .io = 2e9, .cpu = 0.4};
   if (std::fmod(seconds, 900) > 855)
-    return {.utilization = 0.02, .memory_mib = 61'400, .watts = 125, .io = 4e9, .cpu = 0.3};
-  return step(seconds, rank);
+    return {.utilization = 0.02, .memory_mib = 61'400, .watts = 125, .io = 4e9, .cpu = 0.3, .nccl_wait = 0};
+  return instrumented_step(seconds, rank);
 }
 
 Load starved_training(double seconds, int rank) {
   Load load = training(seconds, rank);
   const double share = 0.5 + 0.2 * std::sin(seconds / 23);
-  for (double* each : {&load.utilization, &load.sm, &load.tensor, &load.dram, &load.fp32, &load.nvlink, &load.rdma})
-    *each *= share;
-  load.watts = 115 + (load.watts - 115) * share;
+  scale_work(load, share);
+  load.utilization *= share;
+  if (load.nccl_wait) *load.nccl_wait *= share;
   load.cpu = 0.9;
+  return load;
+}
+
+Load straggling(double seconds, int rank) {
+  Load load = training(seconds, rank);
+  if (seconds < 600 || load.nccl_wait == 0) return load;
+  if (rank != 3) scale_work(load, 0.65);
+  load.nccl_wait = rank == 3 ? 0.12 : *load.nccl_wait + 0.3;
   return load;
 }
 
@@ -60,12 +79,13 @@ Load warming_up(double seconds, int rank) {
 Load one_gpu_idle(double seconds, int rank) { return rank == 2 ? Load{} : step(seconds, rank); }
 
 Load hanging(double seconds, int rank) {
-  if (seconds < 1200) return step(seconds, rank);
+  if (seconds < 1200) return instrumented_step(seconds, rank);
   return {.utilization = rank == 5 ? 0.0 : 1.0,
           .sm = rank == 5 ? 0 : 0.12,
           .memory_mib = 61'400,
           .watts = rank == 5 ? 112.0 : 140.0,
-          .cpu = 0.08};
+          .cpu = 0.08,
+          .nccl_wait = rank == 5 ? 0 : 1};
 }
 
 }  // namespace gpuward::sim

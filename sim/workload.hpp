@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <optional>
 
 // Made-up jobs, as what they make an H100 and its node do over time.
 namespace gpuward::sim {
@@ -18,14 +18,18 @@ struct Load {
   double rdma = 0;
   double io = 0;
   double cpu = 0.01;
+  // With the NCCL plugin: the share of the time inside operations. If that is all of it, none of them finishes.
+  std::optional<double> nccl_wait;
 };
 
 using Workload = Load (*)(double seconds, int rank);
 
-// Start-up, steps on the tensor cores, and a checkpoint every 15 minutes.
+// Start-up, steps on the tensor cores, and a checkpoint every 15 minutes. It has the NCCL plugin.
 Load training(double seconds, int rank);
 // The same, short of data.
 Load starved_training(double seconds, int rank);
+// The same, but after 10 minutes rank 3 is slow, and the others wait for it.
+Load straggling(double seconds, int rank);
 // FP64 at 12% of its peak and the memory at 80%.
 Load stencil(double seconds, int rank);
 // FP64 at 85% and the memory at 20%.
@@ -36,7 +40,7 @@ Load leaking(double seconds, int rank);
 Load warming_up(double seconds, int rank);
 // Rank 2 never does anything.
 Load one_gpu_idle(double seconds, int rank);
-// After 20 minutes rank 5 stops, and the others spin.
+// After 20 minutes rank 5 stops, and the others spin. It has the NCCL plugin.
 Load hanging(double seconds, int rank);
 
 }  // namespace gpuward::sim

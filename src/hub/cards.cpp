@@ -46,6 +46,16 @@ struct Caveats {
   }
 };
 
+// In a read of its own: these series outnumber all the others, and most jobs have none.
+Result<> add_operations(const Context& context, store::SeriesQuery query, const std::string& job_id,
+                        report::CommunicationTally& into) {
+  NcclTotals totals(job_id, into);
+  query.metrics = NcclTotals::metrics();
+  auto read = context.read_series(query, [&](const series::Block& block) { totals.add(block); });
+  totals.finish();
+  return read;
+}
+
 }  // namespace
 
 Claim claim_of(Context& context, const store::StoredJob& job, const std::string& node) {
@@ -100,9 +110,11 @@ Result<report::Card> Cards::make(const store::StoredJob& job, bool is_final) {
   for (const auto& node : record.nodes) {
     if (record.gpus == 0) break;
     JobRows rows(node, claim_of(context_, job, node));
-    const auto read = context_.read_series(
-        {node, milliseconds(record.start.seconds), milliseconds(end), JobRows::metrics()},
-        [&](const series::Block& block) { rows.add(block, context_.config.report, sink, caveats.packets); });
+    const store::SeriesQuery query{node, milliseconds(record.start.seconds), milliseconds(end),
+                                   JobRows::metrics_with_nccl()};
+    auto read = context_.read_series(
+        query, [&](const series::Block& block) { rows.add(block, context_.config.report, sink, caveats.packets); });
+    if (read && rows.is_instrumented()) read = add_operations(context_, query, record.id, builder.communication());
     if (!read) return failure(read);
     builder.close_gpus(end);
     caveats.take_from(node, rows);

@@ -67,6 +67,7 @@ struct JobRows::Source {
   bool is_shared = false;
   std::vector<std::pair<const Mapping*, std::span<const double>>> columns;
   std::deque<std::vector<double>> rates;
+  std::vector<double> nccl_wait;
 
   std::optional<Row> row_at(size_t index) const {
     Row row;
@@ -76,6 +77,7 @@ struct JobRows::Source {
       row[mapping->channel] = values[index] * mapping->scale;
       has_any = true;
     }
+    if (!nccl_wait.empty()) row[Channel::NcclWait] = nccl_wait[index];
     return has_any ? std::optional(row) : std::nullopt;
   }
 };
@@ -85,6 +87,15 @@ const std::vector<Metric>& JobRows::metrics() {
     std::vector<Metric> all = NodeTraffic::metrics();
     all.insert(all.end(), {Metric::GpuInfo, Metric::GpuUp});
     for (const auto& mapping : kMappings) all.push_back(mapping.metric);
+    return all;
+  }();
+  return kAll;
+}
+
+const std::vector<Metric>& JobRows::metrics_with_nccl() {
+  static const std::vector<Metric> kAll = [] {
+    std::vector<Metric> all = metrics();
+    all.insert(all.end(), NcclWaits::metrics().begin(), NcclWaits::metrics().end());
     return all;
   }();
   return kAll;
@@ -135,6 +146,10 @@ std::map<JobRows::Key, JobRows::Source> JobRows::sources_in(const series::Block&
       source.identity.id.pci = parse_pci_address(label_of(*found->second, "pci"));
     }
   }
+  for (auto& [uuid, shares] : waits_.shares(block, claim_.job_id)) {
+    if (const auto found = sources.find({uuid, ""}); found != sources.end())
+      found->second.nccl_wait = std::move(shares);
+  }
   return sources;
 }
 
@@ -166,6 +181,7 @@ void JobRows::add(const series::Block& block, const report::Settings& settings, 
     }
   }
   for (const auto& column : block.columns) {
+    if (block.families[column.family].name.starts_with("gpuward_nccl_")) continue;  // These outlast their job a little.
     const auto jobs = label_of(block.parts[column.part], "job_id");
     for (size_t i = 0; !shared_the_node && !jobs.empty() && jobs != claim_.job_id && i < node.size(); ++i)
       shared_the_node = is_running[i] && is_valid(column.values[i]);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "hub/job_nccl.hpp"
 #include "hub/node_traffic.hpp"
 
 namespace gpuward::hub {
@@ -24,12 +25,15 @@ class JobRows {
   };
 
   static const std::vector<Metric>& metrics();
+  // With those, the rows also have the time inside NCCL.
+  static const std::vector<Metric>& metrics_with_nccl();
 
   JobRows(std::string node, Claim claim) : node_(std::move(node)), claim_(std::move(claim)) {}
 
   void add(const series::Block& block, const report::Settings& settings, const Sink& sink, Packets& packets);
 
   bool found_gpus() const { return !opened_.empty(); }
+  bool is_instrumented() const { return waits_.is_instrumented; }
   bool shared_a_gpu = false;
   bool shared_the_node = false;
   bool saw_unclaimed_gpus = false;  // With no job named, and nothing else to tell whose they were.
@@ -49,6 +53,7 @@ class JobRows {
   Claim claim_;
   NodeTraffic traffic_;
   Rates rates_;
+  NcclWaits waits_;
   std::map<Key, Opened> opened_;
 };
 

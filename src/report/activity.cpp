@@ -10,6 +10,8 @@ namespace {
 constexpr unsigned kCompute = 1;
 constexpr unsigned kCommunication = 2;
 constexpr unsigned kIo = 4;
+// NCCL's kernels take an SM for each of up to 32 channels, which is about a quarter of an A100's or an H100's.
+constexpr double kMostSmsOfNccl = 0.25;
 
 }  // namespace
 
@@ -30,23 +32,42 @@ Figure ActivityTally::Pair::co_activity() const {
   return rarer > 0 ? Figure(both / rarer) : std::nullopt;
 }
 
+// The sample is split by the time inside NCCL. Of that, only what SM activity proves to have had compute beside it is
+// mixed.
+void ActivityTally::add_measured(const Row& row, double work, unsigned io, const Settings& settings) {
+  const double wait = std::clamp(row[Channel::NcclWait], 0.0, 1.0);
+  const double own_work = work - wait * (is_valid(row[Channel::SmActive]) ? kMostSmsOfNccl : 1);
+  const double busy_outside = std::max(0.0, utilization_of(row) - wait);
+  const double overlap = std::clamp(own_work - busy_outside, 0.0, wait);
+  by_classes_[kCommunication | kCompute | io] += overlap;
+  by_classes_[kCommunication | io] += wait - overlap;
+  by_classes_[(own_work >= settings.compute_ratio * (1 - wait) ? kCompute : 0) | io] += 1 - wait;
+  measured_ |= kCommunication;
+  ++with_nccl_;
+}
+
 void ActivityTally::add(const Row& row, const Settings& settings) {
   using enum Channel;
   const double work = is_valid(row[SmActive]) ? row[SmActive] : utilization_of(row);
   if (!is_valid(work)) return;
-  const double traffic = communication_rate(row);
   const bool computes = work >= settings.compute_ratio;
-  const bool communicates = traffic >= settings.communication_mb_per_s * 1e6;
-  const bool does_io = row[IoRate] >= settings.io_mb_per_s * 1e6;
-  ++by_classes_[(computes ? kCompute : 0) | (communicates ? kCommunication : 0) | (does_io ? kIo : 0)];
-  measured_ |= kCompute | (is_valid(traffic) ? kCommunication : 0) | (is_valid(row[IoRate]) ? kIo : 0);
-  if (is_valid(traffic)) communication_.add(communicates, computes);
+  const unsigned io = row[IoRate] >= settings.io_mb_per_s * 1e6 ? kIo : 0;
+  measured_ |= kCompute | (is_valid(row[IoRate]) ? kIo : 0);
   if (is_valid(row[CpuBusy])) cpu_.add(row[CpuBusy] >= settings.cpu_ratio, computes);
+  if (is_valid(row[NcclWait])) return add_measured(row, work, io, settings);
+
+  const double traffic = communication_rate(row);
+  const bool communicates = traffic >= settings.communication_mb_per_s * 1e6;
+  ++by_classes_[(computes ? kCompute : 0) | (communicates ? kCommunication : 0) | io];
+  if (!is_valid(traffic)) return;
+  measured_ |= kCommunication;
+  communication_.add(communicates, computes);
 }
 
 void ActivityTally::merge_gpu(const ActivityTally& gpu, double seconds) {
   for (size_t i = 0; i < by_classes_.size(); ++i) by_classes_[i] += gpu.by_classes_[i] * seconds;
   measured_ |= gpu.measured_;
+  with_nccl_ += gpu.with_nccl_ * seconds;
   communication_.merge(gpu.communication_, seconds);
   cpu_.merge(gpu.cpu_, seconds);
 }
@@ -64,8 +85,14 @@ Activity ActivityTally::activity() const {
                     measured_ == kCompute ? std::nullopt : Figure(mixed / total),
                     by_classes_[0] / total,
                     measured_ == (kCompute | kCommunication | kIo) ? "idle" : "GPU idle",
-                    communication_.co_activity(),
+                    with_nccl_ > total / 2 ? std::nullopt : communication_.co_activity(),
                     cpu_.co_activity()};
+  if (activity.communication) activity.communication_measured = std::min(1.0, with_nccl_ / total);
+  if (with_nccl_ > 0) {
+    activity.notes.emplace_back(
+        "Time inside NCCL is mixed only as far as SM activity proves that other kernels ran beside it, so "
+        "communication only is an upper bound.");
+  }
   if (activity.communication_with_compute || activity.cpu_with_gpu) {
     activity.notes.emplace_back(
         "Co-activity is not overlap: a job that alternates faster than it is sampled looks like one that overlaps "

@@ -27,8 +27,11 @@ class ActivityTally {
     Figure co_activity() const;
   };
 
+  void add_measured(const Row& row, double work, unsigned io, const Settings& settings);
+
   std::array<double, 8> by_classes_{};  // The index has a bit for each class that was active.
   unsigned measured_ = 0;
+  double with_nccl_ = 0;
   Pair communication_;
   Pair cpu_;
 };

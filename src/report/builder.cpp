@@ -35,7 +35,8 @@ struct CardBuilder::State {
       : subject(std::move(about)),
         settings(std::move(thresholds)),
         by_utilization(settings.idle_ratio),
-        by_sm(settings.idle_ratio) {}
+        by_sm(settings.idle_ratio),
+        communication(subject.origin) {}
 
   void close(Track& track, double end);
   GpuCard describe(const Track& track, const Symptoms& found) const;
@@ -61,6 +62,7 @@ struct CardBuilder::State {
   Balance by_utilization, by_sm;
   RooflineTally roofline;
   ActivityTally activity;
+  CommunicationTally communication;
   std::optional<TimelineBuilder> timeline;
 };
 
@@ -85,7 +87,8 @@ GpuCard CardBuilder::State::describe(const Track& track, const Symptoms& found) 
           .peak_temperature_c = track.peak(TemperatureC),
           .throttled_s = is_timed() ? found.throttled_s : std::nullopt,
           .power_capped_ratio = found.power_capped_ratio,
-          .roofline = track.roofline.point(roofs_of(found.gpu))};
+          .roofline = track.roofline.point(roofs_of(found.gpu)),
+          .nccl_wait = track.mean(NcclWait)};
 }
 
 void CardBuilder::State::close(Track& track, double end) {
@@ -140,7 +143,8 @@ void CardBuilder::State::summarize(Summary& summary) const {
              .energy_j = joules.total(),
              .energy_source = common(energy_sources, "mixed"),
              .peak_nvlink_bytes_per_s = nvlink.most(),
-             .peak_pcie_receive_bytes_per_s = peak(PcieReceiveRate)};
+             .peak_pcie_receive_bytes_per_s = peak(PcieReceiveRate),
+             .nccl_wait = mean(NcclWait)};
   for (const auto& gpu : gpus) summary.samples += gpu.samples;
   if (gpus.empty()) return;
   if (!subject.averaged) summary.gpus = static_cast<int>(gpus.size());
@@ -192,6 +196,8 @@ void CardBuilder::close_gpus(double end) {
   for (auto& track : open) state_->close(*std::exchange(track, nullptr), end);
 }
 
+CommunicationTally& CardBuilder::communication() { return state_->communication; }
+
 Card CardBuilder::finish() {
   State& all = *state_;
   double end = all.subject.origin;
@@ -226,7 +232,10 @@ Card CardBuilder::finish() {
   card.roofline = all.roofline.roofline(roofs);
   if (!card.summary.memory_total_mib) card.summary.memory_total_mib = roofs.memory_mib;
   card.activity = all.activity.activity();
-  list_unmeasured({symptoms, all.subject, all.gpu_seconds > 0 ? all.covered_seconds / all.gpu_seconds : 1}, card);
+  card.communication = all.communication.finish(card);
+  list_unmeasured({symptoms, all.subject, all.gpu_seconds > 0 ? all.covered_seconds / all.gpu_seconds : 1,
+                   all.communication.is_instrumented},
+                  card);
   give_verdict(card);
   return card;
 }

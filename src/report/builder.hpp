@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "report/card.hpp"
+#include "report/communication.hpp"
 #include "report/rows.hpp"
 #include "report/settings.hpp"
 
@@ -39,6 +40,7 @@ class CardBuilder {
   void add(size_t gpu, const Row& row);
   // Frees what the open GPUs hold, for a caller that goes node by node. No row of any GPU is later than `end`.
   void close_gpus(double end);
+  CommunicationTally& communication();
 
   Card finish();
 

@@ -7,14 +7,12 @@
 #include "core/finding.hpp"
 #include "core/job.hpp"
 #include "core/result.hpp"
+#include "report/card_communication.hpp"
 
 // The report card, member for member as its JSON has it. It is also a stored format: members may only be added.
 namespace gpuward::report {
 
 constexpr int kCardVersion = 1;
-
-using Figure = std::optional<double>;  // Absent if it was not measured or is undefined.
-using Figures = std::vector<Figure>;
 
 struct Summary {
   std::optional<int> gpus;
@@ -45,6 +43,7 @@ struct Summary {
   Figure energy_coverage;     // The share of the time that it accounts for.
   Figure peak_nvlink_bytes_per_s;
   Figure peak_pcie_receive_bytes_per_s;
+  Figure nccl_wait;  // The share of the time inside NCCL operations.
 };
 void json_fields(Summary& s, auto&& field) {
   field("gpus", s.gpus);
@@ -75,6 +74,7 @@ void json_fields(Summary& s, auto&& field) {
   field("energy_coverage", s.energy_coverage);
   field("peak_nvlink_bytes_per_s", s.peak_nvlink_bytes_per_s);
   field("peak_pcie_receive_bytes_per_s", s.peak_pcie_receive_bytes_per_s);
+  field("nccl_wait", s.nccl_wait);
 }
 
 // A place on the roofline, from mean activities.
@@ -130,6 +130,7 @@ struct GpuCard {
   Figure throttled_s;
   Figure power_capped_ratio;
   std::optional<RooflinePoint> roofline;
+  Figure nccl_wait;
 };
 void json_fields(GpuCard& g, auto&& field) {
   field("label", g.label);
@@ -151,6 +152,7 @@ void json_fields(GpuCard& g, auto&& field) {
   field("throttled_s", g.throttled_s);
   field("power_capped_ratio", g.power_capped_ratio);
   field("roofline", g.roofline);
+  field("nccl_wait", g.nccl_wait);
 }
 
 // A bin of the heatmap, in the pipe's own terms, so that it holds for any model. With n = bins_per_decade, it spans
@@ -227,6 +229,7 @@ struct Activity {
   std::vector<PacketCount> traffic_classes;  // These two on Slingshot only.
   std::vector<PacketCount> packet_sizes;
   Strings notes;
+  Figure communication_measured;  // The share of the time for which NCCL gave it. The rest is from link traffic.
 };
 void json_fields(Activity& a, auto&& field) {
   field("compute", a.compute);
@@ -240,11 +243,12 @@ void json_fields(Activity& a, auto&& field) {
   field("traffic_classes", a.traffic_classes);
   field("packet_sizes", a.packet_sizes);
   field("notes", a.notes);
+  field("communication_measured", a.communication_measured);
 }
 
 // One quantity over time, across the GPUs. Only what was measured has a line. The names are utilization, sm_active,
 // tensor_active, dram_active, memory_mib, power_w, temperature_c, nvlink_bytes_per_s, network_bytes_per_s,
-// io_bytes_per_s, cpu_busy, and energy_j, which is the whole job's running total and has no `min` or `max`.
+// io_bytes_per_s, cpu_busy, nccl_wait, and energy_j, which is the whole job's running total and has no `min` or `max`.
 struct Line {
   std::string name;
   Figures mean;
@@ -260,7 +264,7 @@ void json_fields(Line& l, auto&& field) {
 
 // A row for each of the card's `gpus`, in whole percent.
 struct Heatmap {
-  std::string name;  // "utilization" or "sm_active".
+  std::string name;  // "utilization", "sm_active" or "nccl_wait".
   double step_s = 0;
   std::vector<std::vector<std::optional<int>>> percent;
 };
@@ -334,6 +338,7 @@ struct Card {
   std::vector<GpuCard> gpus;
   Roofline roofline;
   Activity activity;
+  std::optional<Communication> communication;
   Timeline timeline;
   Findings findings;
   std::vector<Run> runs;
@@ -354,6 +359,7 @@ void json_fields(Card& c, auto&& field) {
   field("gpus", c.gpus);
   field("roofline", c.roofline);
   field("activity", c.activity);
+  field("communication", c.communication);
   field("timeline", c.timeline);
   field("findings", c.findings);
   field("runs", c.runs);

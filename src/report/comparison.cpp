@@ -27,6 +27,7 @@ constexpr Measure kMeasures[] = {
     {"sm_active", "SM activity", &Summary::sm_active, Better::Higher, 0.03, percent_text},
     {"tensor_active", "Tensor activity", &Summary::tensor_active, Better::Higher, 0.03, percent_text},
     {"dram_active", "Memory activity", &Summary::dram_active, Better::Neither, 0, percent_text},
+    {"nccl_wait", "Time inside NCCL", &Summary::nccl_wait, Better::Lower, 0.03, percent_text},
     {"load_balance", "Load balance", &Summary::load_balance, Better::Higher, 0.03, number_text},
     {"peak_memory_mib", "Peak memory", &Summary::peak_memory_mib, Better::Lower, 256, memory_text},
     {"power_w", "Power per GPU", &Summary::power_w, Better::Neither, 0, watts_text},

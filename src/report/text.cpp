@@ -70,6 +70,14 @@ std::string packets_text(const std::vector<PacketCount>& counts) {
   return facts.text();
 }
 
+std::string communication_source(Figure measured) {
+  if (!measured) return "";
+  if (*measured == 0) return "communication is estimated from link traffic";
+  if (*measured >= 0.995) return "communication is measured in NCCL";
+  return fmt::format("communication is measured in NCCL for {} of the time, and else estimated from link traffic",
+                     percent_text(measured));
+}
+
 Table figures_of(const Card& card) {
   const Summary& s = card.summary;
   const Activity& a = card.activity;
@@ -107,6 +115,8 @@ Table figures_of(const Card& card) {
                       .add("mixed", percent_text(a.mixed))
                       .add(a.idle_label, percent_text(a.idle))
                       .text());
+  row("", communication_source(a.communication_measured));
+  if (card.communication) row("Inside NCCL", wait_text(*card.communication));
   row("Co-activity", Facts()
                          .add("communication with compute", percent_text(a.communication_with_compute))
                          .add("CPU with GPU", percent_text(a.cpu_with_gpu))
@@ -137,7 +147,8 @@ std::string gpu_table(const Card& card) {
                              [&](size_t i) { return std::pair(card.gpus[i].sm_active, card.gpus[i].utilization); });
     shown.resize(kMostRows);
   }
-  const Heatmap* heatmap = card.timeline.heatmaps.empty() ? nullptr : &card.timeline.heatmaps.back();
+  const Heatmap* heatmap = nullptr;
+  for (const auto& each : card.timeline.heatmaps) heatmap = each.name == "nccl_wait" ? heatmap : &each;
   Table table{{"GPU", "Busy", "SMs", "Memory", "Power",
                !heatmap                       ? ""
                : heatmap->name == "sm_active" ? "SM activity over time"
@@ -148,6 +159,8 @@ std::string gpu_table(const Card& card) {
                      memory_text(gpu.peak_memory_mib), watts_text(gpu.power_w),
                      heatmap ? sparkline(heatmap->percent.at(i), 100) : ""});
   }
+  for (size_t row = 0; card.summary.nccl_wait && row < table.size(); ++row)
+    table[row].insert(table[row].begin() + 3, row == 0 ? "In NCCL" : percent_text(card.gpus[shown[row - 1]].nccl_wait));
   return to_text(table) + (shown.size() < card.gpus.size()
                                ? fmt::format("  These are the {} least busy of {}; --json and --html have them all.\n",
                                              shown.size(), card.gpus.size())
@@ -208,6 +221,7 @@ std::string render_text(const Card& card, Style style) {
   text += section(card.kind == "comparison" ? "Regressions" : "Advice", card.advice);
 
   if (const Table figures = figures_of(card); !figures.empty()) text += "\n" + to_text(figures);
+  if (card.communication) text += communication_text(*card.communication);
   if (!card.gpus.empty()) text += "\n" + gpu_table(card);
   if (!card.runs.empty()) text += "\n" + (card.kind == "comparison" ? comparison_table(card) : run_table(card));
 
@@ -218,6 +232,7 @@ std::string render_text(const Card& card, Style style) {
   Strings notes = card.notes;
   for (const Strings* more : {&card.roofline.notes, &card.activity.notes})
     notes.insert(notes.end(), more->begin(), more->end());
+  if (card.communication) std::ranges::copy(card.communication->notes, std::back_inserter(notes));
   return text + section("Findings", findings) + section("Not measured", card.not_measured) + section("Notes", notes);
 }
 

@@ -9,17 +9,11 @@ using enum Channel;
 
 constexpr std::array<std::string_view, kLines> kNames{
     "utilization",   "sm_active",          "tensor_active",       "dram_active",    "memory_mib", "power_w",
-    "temperature_c", "nvlink_bytes_per_s", "network_bytes_per_s", "io_bytes_per_s", "cpu_busy"};
+    "temperature_c", "nvlink_bytes_per_s", "network_bytes_per_s", "io_bytes_per_s", "cpu_busy",   "nccl_wait"};
 constexpr size_t kPowerLine = 5;
 constexpr size_t kMostHeatmapCells = 250'000;
 
-// Four significant digits are more than a chart can show.
-Figure shortened(Figure value) {
-  if (!value || *value == 0) return value;
-  const double digits = 3 - std::floor(std::log10(std::abs(*value)));
-  const double scale = std::pow(10, std::abs(digits));
-  return digits >= 0 ? std::round(*value * scale) / scale : std::round(*value / scale) * scale;
-}
+bool has_heatmap(size_t line) { return line < 2 || kNames[line] == "nccl_wait"; }
 
 // Power gives the shape, and the total is the card's own figure, which may come from the counter.
 Line energy_line(const std::vector<Spread>& power, double total) {
@@ -33,11 +27,18 @@ Line energy_line(const std::vector<Spread>& power, double total) {
 
 }  // namespace
 
+Figure shortened(Figure value) {
+  if (!value || *value == 0) return value;
+  const double digits = 3 - std::floor(std::log10(std::abs(*value)));
+  const double scale = std::pow(10, std::abs(digits));
+  return digits >= 0 ? std::round(*value * scale) / scale : std::round(*value / scale) * scale;
+}
+
 void GpuTimeline::add(double offset, const Row& row) {
   const std::array<double, kLines> values{
       utilization_of(row), row[SmActive], row[TensorActive], row[DramActive],
       row[MemoryUsedMib],  row[PowerW],   row[TemperatureC], sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]),
-      row[NetworkRate],    row[IoRate],   row[CpuBusy]};
+      row[NetworkRate],    row[IoRate],   row[CpuBusy],      row[NcclWait]};
   decltype(Cell::sums) narrowed{};
   std::ranges::copy(values, narrowed.begin());
   bins_.at(offset).add(narrowed);
@@ -52,11 +53,13 @@ void TimelineBuilder::add(GpuTimeline& gpu) {
   const auto& cells = gpu.bins_.cells();
   for (size_t line = 0; line < kLines; ++line) {
     lines_[line].resize(std::max(lines_[line].size(), cells.size()));
-    if (line < rows_.size()) rows_[line].emplace_back();
+    auto* const row = has_heatmap(line) ? &rows_[line].emplace_back() : nullptr;
     for (size_t step = 0; step < cells.size(); ++step) {
       const Figure value = cells[step][line].value();
       lines_[line][step].add(value);
-      if (line < rows_.size()) rows_[line].back().push_back(static_cast<float>(value.value_or(kMissing)));
+      if (!row || !value) continue;
+      row->resize(step, NAN);
+      row->push_back(static_cast<float>(*value));
     }
   }
 }
@@ -88,7 +91,7 @@ Timeline TimelineBuilder::finish(std::span<const size_t> order, Figure energy_j)
       into.max.push_back(shortened(step.most()));
     }
     if (line == kPowerLine && energy_j) timeline.lines.push_back(energy_line(lines_[line], *energy_j));
-    if (line < rows_.size()) timeline.heatmaps.push_back(heatmap(line, order));
+    if (has_heatmap(line)) timeline.heatmaps.push_back(heatmap(line, order));
   }
   return timeline;
 }

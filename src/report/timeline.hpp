@@ -5,17 +5,21 @@
 
 namespace gpuward::report {
 
-constexpr size_t kLines = 11;
+constexpr size_t kLines = 12;
+
+// To four significant digits, which are more than a chart can show.
+Figure shortened(Figure value);
 
 // One GPU over time, in at most some hundreds of steps.
 class GpuTimeline {
  public:
+  static constexpr size_t kMostSteps = 400;
+
   void add(double offset, const Row& row);
 
  private:
   friend class TimelineBuilder;
   using Cell = Means<float, (kLines + 3) / 4 * 4>;
-  static constexpr size_t kMostSteps = 400;
 
   Bins<Cell> bins_{kMostSteps};
 };
@@ -34,7 +38,7 @@ class TimelineBuilder {
 
   double step_;
   std::array<std::vector<Spread>, kLines> lines_;
-  std::array<std::vector<std::vector<float>>, 2> rows_;  // For the heatmaps, which show the first two lines.
+  std::array<std::vector<std::vector<float>>, kLines> rows_;  // Only of the lines that have a heatmap.
 };
 
 }  // namespace gpuward::report

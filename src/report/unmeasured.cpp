@@ -39,11 +39,18 @@ void list_unmeasured(const Input& input, Card& card) {
   say(timed && enough && !any(&Symptoms::could_see_hang),
       "Hangs: the test needs the power and its limit, or the GPU's model.");
   say(!any([](const Symptoms& gpu) { return gpu.power_capped_ratio.has_value(); }), "Throttling.");
-  const bool lacks_nvlink = lacks_line("nvlink_bytes_per_s");
-  const bool lacks_network = lacks_line("network_bytes_per_s");
+  const bool lacks_nvlink = lacks_line("nvlink_bytes_per_s") && !summary.nccl_wait;
+  const bool lacks_network = lacks_line("network_bytes_per_s") && !summary.nccl_wait;
   say(lacks_nvlink && lacks_network, "Communication: there are no NVLink or network counters.");
   say(lacks_nvlink && !lacks_network && summary.gpus > 1, "Communication over NVLink.");
   say(!lacks_nvlink && lacks_network && summary.nodes > 1, "Communication between nodes.");
+  say(input.subject.job && summary.gpus > 1 && !card.communication,
+      fmt::format("NCCL operations: {}. {} gives the reason.",
+                  input.is_instrumented ? "the plugin was loaded, but measured none" : "no rank had the plugin",
+                  why_command(card)));
+  const auto waitless = std::ranges::count_if(card.gpus, [](const GpuCard& gpu) { return !gpu.nccl_wait; });
+  say(card.communication && waitless > 0,
+      fmt::format("The time inside NCCL on {} of {} GPUs.", waitless, card.gpus.size()));
   say(lacks_line("io_bytes_per_s"), "File-system I/O.");
   say(lacks_line("cpu_busy"), "CPU activity.");
   say(!input.subject.job, "Hardware events, such as Xids: telemetry files do not hold them.");

@@ -10,6 +10,28 @@ namespace {
 constexpr double kPoorUtilization = 0.5;
 constexpr double kGoodUtilization = 0.7;
 constexpr double kLongEnoughToBlame = 5 * kMinute;
+constexpr double kMuchCommunication = 0.2;
+constexpr double kOddWait = 0.15;
+
+// The share of the time that read as busy while only NCCL's kernels ran. Without SM activity, overlap cannot be seen.
+double only_in_nccl(const Card& card) {
+  const bool is_known = card.activity.communication_measured > 0.5 && card.summary.sm_active;
+  return is_known ? card.activity.communication.value_or(0) : 0;
+}
+
+std::optional<std::string> advice_on_nccl(const Card& card) {
+  const Communication& all = *card.communication;
+  if (all.wait && all.least_wait && *all.wait - all.least_wait->wait >= kOddWait) {
+    return fmt::format(
+        "{} was inside NCCL for {} of the time and the mean GPU for {}, so the others may be waiting for it. See {}.",
+        all.least_wait->gpu, percent_text(all.least_wait->wait), percent_text(all.wait), why_command(card));
+  }
+  if (card.activity.communication.value_or(0) < kMuchCommunication) return std::nullopt;
+  return fmt::format(
+      "For up to {} of the time only NCCL ran, which reads as busy: overlap it with compute, or communicate less often "
+      "with larger batches.",
+      percent_text(card.activity.communication));
+}
 
 std::string advice_on(const Finding& found) {
   switch (found.rule) {
@@ -58,7 +80,9 @@ Strings advice_on_figures(const Card& card) {
                     "write checkpoints in the background.",
                     percent_text(activity.io)));
   }
-  if (waits && activity.communication > 0.1) {
+  if (card.communication && activity.communication_measured > 0.5) {
+    if (auto text = advice_on_nccl(card)) advice.push_back(std::move(*text));
+  } else if (waits && activity.communication > 0.1) {
     advice.push_back(
         fmt::format("Communication ran with no compute for {} of the time: overlap the two, or communicate "
                     "less often with larger batches.",
@@ -72,7 +96,7 @@ Strings advice_on_figures(const Card& card) {
                     "workers and CPUs, or shorten start-up.",
                     percent_text(1 - *s.utilization)));
   }
-  if (s.utilization >= kGoodUtilization && s.sm_active && *s.sm_active < *s.utilization / 2) {
+  if (s.utilization >= kGoodUtilization && s.sm_active && *s.sm_active < (*s.utilization - only_in_nccl(card)) / 2) {
     advice.push_back(
         fmt::format("Kernels ran, but on only {} of the SMs: use larger batches, fuse small kernels or use "
                     "CUDA graphs.",
@@ -96,13 +120,18 @@ std::string usage_text(const Card& card) {
   if (s.samples == 0) return "There are no GPU samples.";
   if (!s.utilization) return "Utilisation was not measured.";
   const bool is_bound = card.roofline.bound.ends_with("-bound");
-  return fmt::format("{} busy {} of the time{}{}.", s.gpus == 1 ? "The GPU was" : "The GPUs were",
+  return fmt::format("{} busy {} of the time{}{}{}.", s.gpus == 1 ? "The GPU was" : "The GPUs were",
                      percent_text(s.utilization),
+                     s.nccl_wait ? " and inside NCCL for " + percent_text(s.nccl_wait) : "",
                      s.sm_active ? fmt::format(", with {} of the SMs active", percent_text(s.sm_active)) : "",
                      is_bound ? "; the work is " + bound_text(card.roofline.bound) : "");
 }
 
 }  // namespace
+
+std::string why_command(const Card& card) {
+  return fmt::format("`gpuward why {}`", card.job ? card.job->display_id() : "JOB");
+}
 
 std::string finding_text(const Finding& finding) {
   const std::string part =
@@ -122,7 +151,7 @@ void give_verdict(Card& card) {
   Verdict verdict = std::max(worst(card.findings), s.utilization ? Verdict::Ok : Verdict::Unknown);
   // From a file, a low mean may only say that other people's GPUs were idle.
   const bool is_own = card.job || !card.runs.empty() || s.gpus.value_or(1) == 1 || s.load_balance.value_or(1) > 0.8;
-  if (s.utilization && *s.utilization < kPoorUtilization)
+  if (s.utilization && *s.utilization - only_in_nccl(card) < kPoorUtilization)
     verdict = std::max(verdict, s.duration_s >= kLongEnoughToBlame && is_own ? Verdict::Warn : Verdict::Unknown);
   card.verdict = name(verdict);
 

@@ -10,12 +10,15 @@ struct Input {
   std::span<const Symptoms> gpus;
   const Subject& subject;
   double covered_ratio;  // The share of the time that is not in a gap.
+  bool is_instrumented;
 };
 void list_unmeasured(const Input& input, Card& card);
 
 // Sets the verdict, the headline and the advice.
 void give_verdict(Card& card);
 
+// "`gpuward why 4812`", or with JOB if the card is not of one job.
+std::string why_command(const Card& card);
 // "gpu5 GPU 3: idle for..."
 std::string finding_text(const Finding& finding);
 // "memory-bound", "far below both roofs"...

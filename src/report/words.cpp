@@ -35,6 +35,27 @@ std::string watts_text(std::optional<double> watts) { return watts ? fmt::format
 
 std::string hours_text(std::optional<double> hours) { return number_text(hours) + " GPU-hours"; }
 
+std::string bytes_text(std::optional<double> bytes) {
+  if (!bytes) return "-";
+  constexpr std::array<std::string_view, 7> kUnits{"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+  size_t unit = 0;
+  for (; *bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) *bytes /= 1000;
+  return fmt::format("{} {}", number_text(bytes), kUnits[unit]);
+}
+
+std::string latency_text(std::optional<double> seconds) {
+  if (!seconds) return "-";
+  return *seconds < 1e-3 ? number_text(*seconds * 1e6) + " us"
+         : *seconds < 1  ? number_text(*seconds * 1e3) + " ms"
+                         : number_text(seconds) + " s";
+}
+
+std::string count_text(double count) {
+  std::string text = fmt::format("{:.0f}", count);
+  for (size_t at = text.size(); at > 3; at -= 3) text.insert(at - 3, ",");
+  return text;
+}
+
 std::string span_text(std::optional<double> seconds) {
   if (!seconds) return "-";
   if (*seconds < 10) return fmt::format("{:.2g} s", *seconds);

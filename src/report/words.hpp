@@ -15,6 +15,12 @@ std::string memory_text(std::optional<double> mib);
 std::string energy_text(std::optional<double> joules);
 std::string watts_text(std::optional<double> watts);
 std::string hours_text(std::optional<double> hours);
+// "41.2 GB", in powers of ten.
+std::string bytes_text(std::optional<double> bytes);
+// "1.25 ms"
+std::string latency_text(std::optional<double> seconds);
+// "1,250,000"
+std::string count_text(double count);
 // "45 s", "26 min", "3 h 20 min".
 std::string span_text(std::optional<double> seconds);
 // Three significant digits, with no exponent.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "report/combine.hpp"
+#include "report/communication.hpp"
 #include "report/roofline.hpp"
 #include "report/verdict.hpp"
 #include "report/words.hpp"
@@ -42,7 +43,7 @@ class Merger {
     for (const auto member :
          {&Summary::utilization, &Summary::sm_active, &Summary::tensor_active, &Summary::dram_active,
           &Summary::fp64_active, &Summary::fp32_active, &Summary::fp16_active, &Summary::load_balance,
-          &Summary::spatial_imbalance, &Summary::power_w, &Summary::energy_coverage}) {
+          &Summary::spatial_imbalance, &Summary::power_w, &Summary::energy_coverage, &Summary::nccl_wait}) {
       all.*member = mean([&](const Card& card) { return card.summary.*member; });
     }
     for (const auto member : {&Summary::gpu_hours, &Summary::used_gpu_hours, &Summary::energy_j, &Summary::duration_s})
@@ -83,7 +84,8 @@ class Merger {
         return card.activity.idle ? Figure((card.activity.*member).value_or(0)) : std::nullopt;
       });
     }
-    for (const auto member : {&Activity::communication_with_compute, &Activity::cpu_with_gpu})
+    for (const auto member :
+         {&Activity::communication_with_compute, &Activity::cpu_with_gpu, &Activity::communication_measured})
       all.*member = mean([&](const Card& card) { return card.activity.*member; });
     for (const auto& card : cards_) {
       if (card.activity.idle_label != "idle") all.idle_label = card.activity.idle_label;
@@ -158,6 +160,16 @@ class Merger {
   std::vector<double> weights_;
 };
 
+// What the card did not measure, without its job's id, so that a thousand jobs say it once.
+Strings for_any_job(const Card& card, const Card& workflow) {
+  const std::string own = why_command(card);
+  Strings texts = card.not_measured;
+  for (auto& text : texts) {
+    if (const size_t at = text.find(own); at != text.npos) text.replace(at, own.size(), why_command(workflow));
+  }
+  return texts;
+}
+
 double unused_hours(const Card& card) {
   return card.summary.used_gpu_hours ? *card.summary.gpu_hours - *card.summary.used_gpu_hours : 0;
 }
@@ -167,6 +179,8 @@ double unused_hours(const Card& card) {
 Card abridged(Card card) {
   card.gpus = {};
   card.timeline = {};
+  if (!card.communication) return card;
+  for (auto& each : card.communication->functions) each.latency_s_by_step = each.bus_bytes_per_s_by_step = Figures();
   return card;
 }
 
@@ -179,10 +193,12 @@ Card workflow_of(Cards cards, std::string title) {
   Card all{.kind = "workflow", .title = std::move(title), .summary = merger.summary(), .activity = merger.activity()};
   all.roofline = merger.roofline(all.summary);
   size_t troubled = 0;
+  CommunicationTally communication;
   for (const auto& card : cards) {
     all.runs.push_back(run_of(card));
     all.is_final = all.is_final && card.is_final;
     troubled += !card.findings.empty();
+    if (card.communication) communication.merge(*card.communication);
     for (Finding found : card.findings) {
       found.summary += fmt::format(" ({})", card.title);
       all.findings.push_back(found.qualified(card.title));
@@ -190,9 +206,10 @@ Card workflow_of(Cards cards, std::string title) {
     if (card.summary.samples == 0) {
       all.notes.push_back(card.title + " has no GPU samples.");
     } else {
-      Merger::add_new(card.not_measured, all.not_measured);
+      Merger::add_new(for_any_job(card, all), all.not_measured);
     }
   }
+  all.communication = communication.finish(all);
   std::ranges::stable_sort(all.findings, std::greater(), &Finding::severity);
   if (all.findings.size() > kMostFindings) {
     all.notes.push_back(

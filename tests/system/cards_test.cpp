@@ -40,6 +40,39 @@ TEST(Cards, TellEachKindOfJobApart) {
   EXPECT_EQ(cards[7]["findings"][0]["evidence"]["look_at"], Json({"job8-0 GPU 5"}));
 }
 
+TEST(Cards, GiveWhatTheRanksDidInNccl) {
+  const TestHub hub;
+  const Json card = hub.final_card(hub.play("1", sim::straggling, 14, 2).id);
+  const Json& nccl = card["communication"];
+  // 16 ranks take 720 steps. They wait 21.4% on average; in the last 240, 15 of them 30 points more and one 9.2 fewer.
+  constexpr double kSteps = 16 * 720, kWaited = kSteps * 0.214 + 240 * (15 * 0.3 - 0.092);
+  EXPECT_EQ(nccl["ranks"], 16);
+  EXPECT_NEAR(nccl["wait"], kWaited / kSteps, 1e-4);
+  EXPECT_EQ(nccl["least_wait"]["gpu"], "job1-0 GPU 3");
+  EXPECT_NEAR(nccl["most_wait"]["wait"], 0.328, 1e-4);
+  const Json& gather = nccl["functions"].at(1);
+  EXPECT_EQ(gather["function"], "AllGather");
+  EXPECT_EQ(gather["operations"], 40 * kSteps);
+  const double latency = 0.6 * kWaited / (40 * kSteps);
+  EXPECT_NEAR(gather["latency_s"].get<double>() / latency, 1, 1e-4);
+  EXPECT_NEAR(gather["algorithm_bytes_per_s"].get<double>() / (kGiB / latency), 1, 1e-4);
+  EXPECT_NEAR(gather["bus_bytes_per_s"].get<double>() / (kGiB / latency), 15.0 / 16, 1e-4);
+  EXPECT_EQ(nccl["message_sizes"].at(0), Json({{"most_bytes", 4096}, {"operations", 4 * kSteps}}));
+  EXPECT_EQ(nccl["message_sizes"].at(9), Json({{"most_bytes", 1 << 30}, {"operations", 60 * kSteps}}));
+  const Json& waits = card["timeline"]["heatmaps"].back()["percent"];
+  EXPECT_EQ(Json({waits[3].front(), waits[3].back(), waits[8].back()}), Json({nullptr, 12, 50}));
+  EXPECT_NEAR(card["activity"]["communication_measured"], 720.0 / 840, 1e-4);
+  EXPECT_THAT(hub.command({"report", "1"}).out, testing::ContainsRegex("AllGather +460,800 +495 TB +4.59 ms"));
+
+  // A bucket is a counter, so a step has its last value.
+  const Json buckets = hub.get("series?node=job1-0&metric=gpuward_nccl_message_size_bytes_count&step=600")["items"];
+  EXPECT_EQ(buckets.at(0)["values"].back(), 64 * 720);
+
+  const Json plain = hub.final_card(hub.play("2", sim::stencil, 1).id);
+  EXPECT_EQ(plain["communication"], nullptr);
+  EXPECT_THAT(dump(plain["not_measured"]), HasSubstr("no rank had the plugin. `gpuward why 2`"));
+}
+
 TEST(Cards, OfAnArrayOfSeveralJobsAndOfAComparison) {
   const TestHub hub;
   hub.play("11", sim::training, 10, 1, {.array_job_id = "10", .array_task_id = "0"});

@@ -47,14 +47,21 @@ class SeriesStore : public testing::TestWithParam<const char*> {
   std::optional<os::Child> server_;
 };
 
+// Its NCCL series reach from one read of the store into the next.
+sim::Load leaking_then_instrumented(double seconds, int rank) {
+  sim::Load load = sim::leaking(seconds, rank);
+  if (seconds >= 3500) load.nccl_wait = 0.3;
+  return load;
+}
+
 TEST_P(SeriesStore, GivesTheSameCardAsTheEmbeddedOne) {
   start();
   const TestHub embedded, remote(settings() + "store.settle_s = 0");
   std::vector<sim::PlayedNode> nodes{{"n1", 1}, {"n.2", 2}};
   const double start = std::floor(os::now().wall) - 4000;
   std::vector<link::Batch> reports;
-  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 3700}}, sim::leaking, start + 3700,
-                [&](link::Batch batch) {
+  sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 3700}}, leaking_then_instrumented,
+                start + 3700, [&](link::Batch batch) {
                   embedded.send(batch);
                   put(must(series::decode(batch.records[0].payload)), {{"node", batch.node}});
                   batch.records.erase(batch.records.begin());
@@ -71,6 +78,7 @@ TEST_P(SeriesStore, GivesTheSameCardAsTheEmbeddedOne) {
   for (const auto& batch : reports) remote.send(batch);
   const Json card = embedded.final_card("1");
   EXPECT_THAT(rules_in(card["findings"]), ElementsAre("warn job.memory_leak"));
+  EXPECT_EQ(card["communication"]["functions"][0]["operations"], 16 * 200 * 4);
   EXPECT_EQ(Json::diff(card, remote.final_card("1")).dump().substr(0, 2000), "[]");
 }
 
