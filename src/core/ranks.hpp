@@ -121,6 +121,20 @@ struct Progress {
   bool operator==(const Progress&) const = default;
 };
 
+// It changes whenever a rank gets anywhere.
+inline uint64_t moves(const Membership& membership) {
+  const auto sum = [](const Counts& counts) { return counts.enqueued + counts.started + counts.finished; };
+  uint64_t total = sum(membership.collectives) + membership.unseen_calls;
+  for (const auto& peer : membership.peers) total += sum(peer.sends) + sum(peer.receives);
+  return total;
+}
+
+// What one rank's report may hold.
+inline constexpr size_t kMostReportedMemberships = 256;
+inline constexpr size_t kMostReportedPeers = 2048;  // Of all its memberships together.
+inline constexpr size_t kMostReportedCalls = 256;
+inline constexpr size_t kMostReportedTimings = 32;
+
 enum class Liveness : uint8_t {
   Running,
   Stopped,  // By a signal, a debugger or a frozen cgroup.
@@ -155,7 +169,7 @@ struct RankReport {
   Liveness liveness = Liveness::Running;
   Progress progress;
   double quiet_s = 0;          // Since any of its counts last moved.
-  double longest_pause_s = 0;  // Of those that have ended.
+  double longest_pause_s = 0;  // Its rhythm: the longest of the pauses that it has lately come out of more than once.
 
   // These only grow, so a lost report loses nothing of them.
   double timed_s = 0;     // Time in which every operation was timed...

@@ -8,6 +8,7 @@
 namespace gpuward::diagnosis {
 
 // Follows one job through its nodes' reports, in bounded memory. Pure: `now` is any steady clock of the caller's.
+// Not thread-safe, even in its const members, which keep an index.
 class JobWatch {
  public:
   explicit JobWatch(Settings settings);

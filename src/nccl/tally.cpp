@@ -1,1 +1,255 @@
 #include "nccl/tally.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace gpuward::nccl {
+namespace {
+
+constexpr double kLeastUrgentPauseS = 2.5;
+constexpr double kUrgentRhythms = 1.5;  // The hub calls two of them a stall.
+constexpr double kUrgentGapS = 1;
+constexpr double kBackOff = 0.1;     // The gap between urgent reports, over how long they have been urgent.
+constexpr int kTimesToTellNews = 2;  // One report may be lost.
+constexpr size_t kMostShapes = 64;
+constexpr double kUntimedReachS = 120;  // How long after its launch an untimed operation may still be running.
+constexpr double kLongCallS = 0.5;
+constexpr uint64_t kOvertakenNs = 2'000'000'000;
+
+// The second longest of the recent pauses, so that the steps' pauses count and a checkpoint's does not.
+class Rhythm {
+ public:
+  void add(double length_s, double now) {
+    for (auto& pause : pauses_) pause.outdone += pause.length_s <= length_s;
+    std::erase_if(pauses_, [&](const Pause& pause) {
+      return pause.outdone == 2 || now - pause.ended > kMemoryS + 3 * pause.length_s;
+    });
+    if (pauses_.size() == kMostPauses) pauses_.erase(std::ranges::min_element(pauses_, {}, &Pause::length_s));
+    pauses_.push_back({length_s, now, 0});
+    double longest = 0;
+    double second = 0;
+    for (const auto& pause : pauses_) {
+      second = std::max(second, std::min(longest, pause.length_s));
+      longest = std::max(longest, pause.length_s);
+    }
+    usual_s_ = ++count_ <= kFirstPauses ? longest : second;
+  }
+  double usual_s() const { return usual_s_; }
+
+ private:
+  static constexpr double kMemoryS = 150;
+  static constexpr size_t kMostPauses = 32;
+  static constexpr uint64_t kFirstPauses = 4;  // None of these has had a chance to recur.
+
+  struct Pause {
+    double length_s;
+    double ended;
+    int outdone;  // By later ones.
+  };
+  std::vector<Pause> pauses_;
+  uint64_t count_ = 0;
+  double usual_s_ = 0;
+};
+
+// Its GPUs' clocks differ, and their waits overlap.
+bool has_several_ranks(const Progress& progress) {
+  std::vector<uint64_t> ids;
+  for (const auto& membership : progress.memberships) ids.push_back(membership.communicator);
+  std::ranges::sort(ids);
+  return std::ranges::adjacent_find(ids) != ids.end();
+}
+
+// Keeps the communicators that have open calls, then the open ones, and the newest of each kind.
+void drop_memberships(Progress& progress) {
+  auto& memberships = progress.memberships;
+  std::vector<int> worth;
+  for (const auto& membership : memberships) worth.push_back(membership.is_closed ? 0 : 1 + (moves(membership) > 0));
+  for (const auto& call : progress.open) worth[call.membership] = memberships[call.membership].is_closed ? 1 : 3;
+  std::vector<uint32_t> order;
+  for (auto i = static_cast<uint32_t>(memberships.size()); i-- > 0;) order.push_back(i);
+  std::ranges::stable_sort(order, std::greater{}, [&](uint32_t i) { return worth[i]; });
+  order.resize(kMostReportedMemberships);
+  std::ranges::sort(order);
+
+  std::vector<std::optional<uint32_t>> places(memberships.size());
+  std::vector<Membership> kept;
+  for (const uint32_t i : order) {
+    places[i] = kept.size();
+    kept.push_back(std::move(memberships[i]));
+  }
+  memberships = std::move(kept);
+  std::erase_if(progress.open, [&](const OpenCall& call) { return !places[call.membership]; });
+  for (auto& call : progress.open) call.membership = *places[call.membership];
+  if (progress.group && progress.group->membership) progress.group->membership = places[*progress.group->membership];
+}
+
+void fit(Progress& progress) {
+  if (progress.memberships.size() > kMostReportedMemberships) drop_memberships(progress);
+  if (progress.open.size() > kMostReportedCalls) progress.open.resize(kMostReportedCalls);
+  size_t room = kMostReportedPeers;
+  for (auto& membership : progress.memberships) {
+    if (membership.peers.size() > room) {
+      membership.peers.clear();
+      membership.trust = Trust::Lossy;  // Or the peers that are left out would seem never to have been called.
+    }
+    room -= membership.peers.size();
+  }
+}
+
+}  // namespace
+
+struct Tally::State {
+  RankReport report;
+  Rhythm rhythm;
+  std::optional<double> looked;
+  double moved = 0;
+  double reported = 0;
+  int news = 0;
+  uint64_t all_moves = 0;
+  uint64_t untimed_moves = 0;
+  double untimed_until = -HUGE_VAL;
+  bool is_shared = false;
+  std::optional<double> cpu_wait_s;
+  uint64_t counted_until_ns = 0;
+  uint64_t latest_start_ns = 0;
+  std::vector<std::pair<uint64_t, uint64_t>> spans;
+
+  double overdue_s() const { return report.quiet_s - std::max(kLeastUrgentPauseS, kUrgentRhythms * rhythm.usual_s()); }
+
+  void note_progress(const Progress& progress, double now) {
+    uint64_t all = progress.memberships.size();
+    uint64_t untimed = 0;
+    for (const auto& membership : progress.memberships) {
+      const uint64_t count = moves(membership);
+      all += count;
+      if (membership.trust != Trust::Timed) untimed += count;
+    }
+    if (std::exchange(untimed_moves, untimed) != untimed) untimed_until = now + kUntimedReachS;
+    if (progress.memberships.size() != report.progress.memberships.size()) is_shared |= has_several_ranks(progress);
+    if (std::exchange(all_moves, all) != all || !looked) {
+      if (!looked || overdue_s() >= 0) news = kTimesToTellNews;
+      if (looked) rhythm.add(now - moved, now);
+      moved = now;
+    }
+    report.quiet_s = now - moved;
+    report.longest_pause_s = rhythm.usual_s();
+  }
+
+  void note_timing(const Finished& operation) {
+    auto& timings = report.timings;
+    const double seconds = static_cast<double>(operation.end_ns - operation.start_ns) * 1e-9;
+    for (auto& timing : timings) {
+      if (timing.communicator != operation.communicator || timing.bytes != operation.bytes ||
+          timing.function != operation.function)
+        continue;
+      ++timing.count;
+      timing.total_s += seconds;
+      timing.shortest_s = std::min(timing.shortest_s, seconds);
+      return;
+    }
+    const Timing timing{operation.communicator, operation.function, operation.bytes, 1, seconds, seconds};
+    if (timings.size() < kMostShapes) return timings.push_back(timing);
+    auto& least = *std::ranges::min_element(timings, {}, &Timing::total_s);
+    if (least.total_s < seconds) least = timing;
+  }
+
+  // A receive that is posted long in advance is open all the time, and hides how long its rank really waits.
+  bool has_standing_receive(const Reading& reading) const {
+    if (!reading.running_since_ns || *reading.running_since_ns + kOvertakenNs > latest_start_ns) return false;
+    const auto oldest = std::ranges::find_if(reading.progress.open, &OpenCall::is_started);
+    return oldest != reading.progress.open.end() && oldest->shape.function == Function::Recv;
+  }
+
+  // The time inside operations since the last look, if it is known.
+  std::optional<double> measure(const Reading& reading, double now) {
+    bool is_known = reading.is_complete && reading.lost == 0 && reading.liveness == Liveness::Running && !is_shared &&
+                    now >= untimed_until && !(reading.progress.group && reading.progress.group->age_s > kLongCallS);
+    spans.clear();
+    for (const auto& operation : reading.finished) {
+      if (operation.end_ns == 0 || operation.end_ns < operation.start_ns) {
+        is_known = false;
+        continue;
+      }
+      spans.emplace_back(operation.start_ns, operation.end_ns);
+      latest_start_ns = std::max(latest_start_ns, operation.start_ns);
+      if (synchronises(operation.function) && !is_shared) note_timing(operation);
+    }
+    if (reading.running_since_ns && reading.gpu_now_ns)
+      spans.emplace_back(*reading.running_since_ns, std::max(*reading.running_since_ns, *reading.gpu_now_ns));
+    if ((reading.running_since_ns && !reading.gpu_now_ns) || has_standing_receive(reading)) is_known = false;
+
+    if (!std::ranges::is_sorted(spans)) std::ranges::sort(spans);
+    uint64_t busy_ns = 0;
+    for (const auto& [start, end] : spans) {
+      if (end <= counted_until_ns) continue;
+      busy_ns += end - std::max(start, counted_until_ns);
+      counted_until_ns = end;
+    }
+    // One wild stamp must not hide the operations after it, nor an untimed look's waits be counted in the next.
+    if (reading.gpu_now_ns && (!is_known || counted_until_ns > *reading.gpu_now_ns + kOvertakenNs))
+      counted_until_ns = *reading.gpu_now_ns;
+    return is_known ? std::optional(static_cast<double>(busy_ns) * 1e-9) : std::nullopt;
+  }
+};
+
+Tally::Tally() : state_(std::make_unique<State>()) {}
+Tally::Tally(Tally&&) noexcept = default;
+Tally& Tally::operator=(Tally&&) noexcept = default;
+Tally::~Tally() = default;
+
+void Tally::add(const Reading& reading, double now) {
+  auto& s = *state_;
+  auto& report = s.report;
+  now = std::max(now, s.looked.value_or(now));
+  const double elapsed = now - s.looked.value_or(now);
+  s.note_progress(reading.progress, now);
+  if (const auto busy_s = s.measure(reading, now)) {
+    report.timed_s += elapsed;
+    report.busy_s += std::min(*busy_s, elapsed);
+  }
+  if (reading.cpu_wait_s && s.cpu_wait_s)
+    report.cpu_wait_s += std::clamp(*reading.cpu_wait_s - *s.cpu_wait_s, 0.0, elapsed);
+  s.cpu_wait_s = reading.cpu_wait_s;
+  report.watched_s += elapsed;
+  if (std::exchange(report.liveness, reading.liveness) != reading.liveness) s.news = kTimesToTellNews;
+  if (report.id != reading.id) report.id = reading.id;
+  report.progress = reading.progress;
+  s.looked = now;
+}
+
+bool Tally::is_urgent() const {
+  const auto& s = *state_;
+  if (s.news > 0) return true;
+  if (!s.looked || s.report.liveness >= Liveness::Exited) return false;
+  // Half a look's grace, so that a gap of one look is not rounded up to two.
+  return s.overdue_s() >= 0 && *s.looked - s.reported + kUrgentGapS / 2 >= kBackOff * s.overdue_s();
+}
+
+double Tally::timed_s() const { return state_->report.timed_s; }
+double Tally::busy_s() const { return state_->report.busy_s; }
+
+RankReport Tally::take_report() {
+  auto& s = *state_;
+  s.news = std::max(s.news - 1, 0);
+  s.reported = s.looked.value_or(0);
+  auto& timings = s.report.timings;
+  if (timings.size() > kMostReportedTimings) {
+    std::ranges::stable_sort(timings, std::greater{}, &Timing::total_s);
+    timings.resize(kMostReportedTimings);
+  }
+  RankReport report = s.report;
+  timings.clear();
+  fit(report.progress);
+  return report;
+}
+
+bool Cadence::is_due(bool is_urgent, double now) {
+  const double shortest = std::min(kUrgentGapS, interval_s_);
+  const double gap = (is_urgent ? shortest : interval_s_) - shortest / 4;  // The looks are not evenly spaced.
+  if (last_ && now - *last_ < gap) return false;
+  last_ = now;
+  return true;
+}
+
+}  // namespace gpuward::nccl

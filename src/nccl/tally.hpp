@@ -15,11 +15,12 @@ class Tally {
   ~Tally();
 
   void add(const Reading& reading, double now);
-  // The hub should hear of this rank soon: it has paused for longer than is usual, has just resumed, or has ended.
+  // The hub should hear of this rank soon: it is new, has paused for longer than is usual, has just resumed, or has
+  // ended. The longer a pause lasts, the longer after each report this stays false.
   bool is_urgent() const;
   double timed_s() const;
   double busy_s() const;
-  // Starts the timings anew.
+  // Starts the timings anew. The report is within the limits of core/ranks.hpp.
   RankReport take_report();
 
  private:
@@ -27,7 +28,7 @@ class Tally {
   std::unique_ptr<State> state_;
 };
 
-// When a node reports its ranks: every `interval_s`, and more often while one of them is urgent.
+// When a node reports its ranks: every `interval_s`, and once a second while one of them is urgent.
 class Cadence {
  public:
   explicit Cadence(double interval_s) : interval_s_(interval_s) {}

@@ -1,0 +1,78 @@
+#include "diagnosis/overview.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+namespace gpuward::diagnosis {
+
+Analysis overview(const Roster& roster, const Topology& topology, double now) {
+  std::vector<uint8_t> is_live(topology.teams);
+  for (uint32_t i = 0; i < roster.ranks.size(); ++i) is_live[topology.team_of[i]] |= !roster.ranks[i].has_ended();
+  const bool is_any_live = std::ranges::count(is_live, 1) > 0;
+
+  Analysis analysis;
+  size_t silent = 0;
+  std::array<size_t, 4> trusted{};
+  for (uint32_t i = 0; i < roster.ranks.size(); ++i) {
+    const Rank& rank = roster.ranks[i];
+    if (is_any_live && !is_live[topology.team_of[i]]) continue;  // An earlier step's.
+    analysis.ranks += rank.liveness != Liveness::Exited;
+    analysis.expected = std::max(analysis.expected, topology.widest[i]);
+    silent += !rank.has_ended() && rank.silent_at < now;
+    for (size_t trust = 0; trust < trusted.size(); ++trust) trusted[trust] += rank.has(static_cast<Trust>(trust));
+  }
+  const auto note = [&](size_t count, std::string_view text) {
+    if (count > 0) analysis.notes.push_back(fmt::format("{}: {}", counted(count, "rank"), text));
+  };
+  note(silent, "their nodes have stopped reporting them.");
+  note(trusted[static_cast<size_t>(Trust::LaunchesOnly)],
+       "the light mode counts launches only, which shows no straggler and no stuck GPU.");
+  note(trusted[static_cast<size_t>(Trust::Drifted)],
+       "NCCL's GPU stamps may have drifted in some communicators, so only their launches are used.");
+  note(trusted[static_cast<size_t>(Trust::Lossy)],
+       "some operations went unrecorded, so their communicators are not used.");
+  if (roster.is_overfull) analysis.notes.emplace_back("The job has more processes than can be followed.");
+  return analysis;
+}
+
+Waits wait_map(const Roster& roster, const Topology& topology, int64_t windows, size_t most_rows,
+               const std::vector<Who>& wanted) {
+  const auto row_of = [&](uint32_t rank) { return std::pair(topology.numbers[rank], roster.ranks[rank].node); };
+  std::vector<uint32_t> order(roster.ranks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, row_of);
+  std::set<std::pair<int, uint32_t>> asked;
+  for (const auto& who : wanted) {
+    const auto node = roster.node_numbers.find(who.node);
+    if (node != roster.node_numbers.end() && asked.size() < most_rows) asked.emplace(who.rank, node->second);
+  }
+  std::vector<size_t> chosen;
+  std::vector<size_t> others;
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (i == 0 || row_of(order[i]) != row_of(order[i - 1]))
+      (asked.contains(row_of(order[i])) ? chosen : others).push_back(i);
+  }
+  const size_t room = std::min(most_rows - chosen.size(), others.size());
+  for (size_t i = 0; i < room; ++i) chosen.push_back(others[i * others.size() / room]);
+  std::ranges::sort(chosen);
+
+  Waits waits{.step_s = std::ldexp(roster.window_s, Shares::shift_for(windows))};
+  for (const size_t first : chosen) {
+    auto& row = waits.rows.emplace_back();
+    for (size_t i = first; i < order.size() && row_of(order[i]) == row_of(order[first]); ++i) {
+      const auto percent = roster.ranks[order[i]].shares.columns(windows);
+      row.who = topology.who(roster, order[i]);
+      row.percent.resize(percent.size());
+      for (size_t column = 0; column < percent.size(); ++column) {
+        if (percent[column]) row.percent[column] = percent[column];
+      }
+    }
+  }
+  return waits;
+}
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "diagnosis/roles.hpp"
+#include "diagnosis/settings.hpp"
+
+namespace gpuward::diagnosis {
+
+// No pattern is told on fewer windows.
+constexpr int64_t kLeastWindows = 6;
+// Every job has some imbalance, so its own must cost this many times Settings::slowdown_ratio to be told.
+constexpr double kOwnFactor = 2;
+
+// How much longer a step takes for a cost that is this share of it.
+inline double slowdown_of(double cost) { return cost / std::max(1 - cost, 0.01); }
+
+// A role, and how much its ranks worked in each of the latest windows.
+struct Role : Cast {
+  struct Level {
+    float median = -1;  // Negative if too few are known.
+    float low = -1;     // The lowest tenth. A wait that is not traced looks like work, but seldom in all of them.
+  };
+
+  // Means over the known windows from `from` up to `to`.
+  std::optional<Level> mean(int64_t from, int64_t to) const;
+
+  std::vector<Level> levels = std::vector<Level>(Shares::kWindows);
+};
+
+// One team's windows, of which those before `end` are closed.
+struct Stretch {
+  const Roster& roster;
+  const Topology& topology;
+  const Settings& settings;
+  std::span<const Role> roles;
+  int64_t end = 0;
+  int64_t step_windows = 1;  // How many its longest usual pause takes.
+};
+
+// A rank that has been named, for as long as it stays slow.
+struct Suspect {
+  uint32_t rank = 0;
+  uint64_t key = 0;
+  int64_t onset = 0;
+  int64_t scale = 1;        // How many windows it took to smooth out its steps.
+  bool is_cleared = false;  // At `onset`. What came before no longer counts against it.
+};
+
+// `suspects` are those of this team, by rank, and are brought up to date.
+std::optional<Slowness> find_stragglers(const Stretch& stretch, std::vector<Suspect>& suspects);
+std::optional<Slowness> find_heavy_stage(const Stretch& stretch);
+// `cost` is the share of the time that ranks wait for a last one that keeps changing.
+std::optional<Slowness> uneven_data(const Settings& settings, double cost, double seconds);
+
+// Compares the ranks of each role, window by window.
+class Pace {
+ public:
+  struct Findings {
+    std::vector<Slowness> stragglers;
+    std::vector<Slowness> heavy_stages;
+    bool is_timed = false;
+  };
+
+  explicit Pace(Settings settings) : settings_(settings) {}
+
+  void recast(std::vector<Cast> casts, const Roster& roster);
+  // Takes in the windows before `end`.
+  void close(Roster& roster, int64_t end);
+  Findings judge(const Roster& roster, const Topology& topology);
+
+  int64_t end() const { return end_; }
+
+ private:
+  Settings settings_;
+  std::vector<Role> roles_;
+  std::vector<Suspect> suspects_;  // By rank.
+  int64_t end_ = 0;
+};
+
+}  // namespace gpuward::diagnosis

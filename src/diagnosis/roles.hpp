@@ -1,0 +1,17 @@
+#pragma once
+
+#include "diagnosis/topology.hpp"
+
+namespace gpuward::diagnosis {
+
+// The ranks of one team that are meant to have the same work, as those of a pipeline stage are.
+struct Cast {
+  uint32_t team = 0;
+  bool is_stage = false;  // It sends to or receives from another role.
+  std::vector<uint32_t> ranks;
+};
+
+// From the sizes of the communicators that each rank uses, and its place in the chain of sends and receives. By team.
+std::vector<Cast> find_roles(const Roster& roster, const Topology& topology);
+
+}  // namespace gpuward::diagnosis

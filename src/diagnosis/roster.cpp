@@ -1,0 +1,203 @@
+#include "diagnosis/roster.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpuward::diagnosis {
+namespace {
+
+constexpr size_t kMostPerReport = 512;
+constexpr size_t kLeastPlaces = 32;  // Of a node, for ranks that have ended too.
+constexpr size_t kMostTimings = 24;
+constexpr double kLongestS = 1e9;
+constexpr double kSilentIntervals = 3.25;  // Two reports in a row may be lost.
+constexpr double kSilentGraceS = 1;
+constexpr double kEnoughTimed = 0.9;
+constexpr double kCpuWaitWindows = 3;
+
+// decode_ranks gives nothing that this changes but the order of peers. It is for other callers.
+void tidy(RankReport& report) {
+  for (double* seconds : {&report.quiet_s, &report.longest_pause_s, &report.timed_s, &report.busy_s, &report.cpu_wait_s,
+                          &report.watched_s})
+    *seconds = *seconds > 0 ? std::min(*seconds, kLongestS) : 0;
+  auto& [memberships, open, group] = report.progress;
+  if (memberships.size() > kMostReportedMemberships) memberships.resize(kMostReportedMemberships);
+  if (open.size() > kMostReportedCalls) open.resize(kMostReportedCalls);
+  std::erase_if(open, [&](const OpenCall& call) { return call.membership >= report.progress.memberships.size(); });
+  if (group && group->membership >= memberships.size()) group->membership.reset();
+  for (auto& membership : memberships) {
+    if (!std::ranges::is_sorted(membership.peers, {}, &PeerCounts::peer))
+      std::ranges::sort(membership.peers, {}, &PeerCounts::peer);
+  }
+}
+
+bool same_place(const Membership& a, const Membership& b) {
+  return a.communicator == b.communicator && a.size == b.size && a.rank == b.rank;
+}
+
+bool same_habits(const Membership& a, const Membership& b) {
+  const auto used = [](const PeerCounts& p) {
+    return std::tuple(p.peer, p.sends.enqueued > 0, p.receives.enqueued > 0);
+  };
+  return a.is_closed == b.is_closed && (a.collectives.enqueued > 0) == (b.collectives.enqueued > 0) &&
+         std::ranges::equal(a.peers, b.peers, {}, used, used);
+}
+
+// A report that was held up on its way is dated by the least delay of the last few.
+double date(Rank& rank, double watched_s, bool is_continued, double now) {
+  auto& offsets = rank.clock_offsets;
+  if (is_continued) {
+    std::shift_right(offsets.begin(), offsets.end(), 1);
+    offsets[0] = now - watched_s;
+  } else {
+    offsets.fill(now - watched_s);
+  }
+  return std::max(watched_s + std::ranges::min(offsets), rank.at);
+}
+
+void add_timings(std::vector<Timing>& sums, const std::vector<Timing>& timings) {
+  for (const auto& timing : std::span(timings).first(std::min(timings.size(), kMostReportedTimings))) {
+    if (!synchronises(timing.function) || timing.count == 0) continue;
+    if (!(timing.shortest_s >= 0 && timing.total_s >= 0 && timing.total_s + timing.shortest_s < kLongestS)) continue;
+    const auto sum = std::ranges::find_if(sums, [&](const Timing& each) {
+      return each.communicator == timing.communicator && each.bytes == timing.bytes && each.function == timing.function;
+    });
+    if (sum != sums.end()) {
+      sum->count += std::min<uint64_t>(timing.count, UINT32_MAX);
+      sum->total_s += timing.total_s;
+      sum->shortest_s = std::min(sum->shortest_s, timing.shortest_s);
+    } else if (sums.size() < kMostTimings) {
+      sums.push_back(timing);
+    }
+  }
+}
+
+void add_shares(Rank& rank, const RankReport& report, double at, double window_s) {
+  const double watched = report.watched_s - rank.watched_s;
+  const double timed = report.timed_s - rank.timed_s;
+  if (timed >= kEnoughTimed * watched)
+    rank.shares.add(rank.at / window_s, at / window_s, 1 - (report.busy_s - rank.busy_s) / timed);
+  const double ratio = std::clamp((report.cpu_wait_s - rank.cpu_wait_s) / watched, 0.0, 1.0);
+  const double weight = std::min(watched / (kCpuWaitWindows * window_s), 1.0);
+  rank.cpu_wait_ratio += static_cast<float>(weight * (ratio - rank.cpu_wait_ratio));
+}
+
+void update(Roster& roster, Rank& rank, RankReport& report, bool is_new, double now) {
+  const auto& memberships = report.progress.memberships;
+  uint64_t all_moves = memberships.size();
+  uint8_t trusts = 0;
+  ptrdiff_t newly_closed = -std::ranges::count_if(rank.progress.memberships, &Membership::is_closed);
+  for (const auto& membership : memberships) {
+    const uint64_t count = moves(membership);
+    all_moves += count;
+    newly_closed += membership.is_closed;
+    if (count > 0 && !membership.is_closed) trusts |= 1 << (static_cast<int>(membership.trust) & 3);
+  }
+  if (report.watched_s < rank.watched_s && all_moves < rank.moves) return;  // A newer one overtook it.
+
+  const bool is_continued = !is_new && report.watched_s > rank.watched_s;  // Else its agent has started again.
+  const bool has_moved = is_new || all_moves != rank.moves;
+  const double at = date(rank, report.watched_s, is_continued, now);
+  // A pause that is out of the rhythm is a checkpoint or a stall, and says nothing of speed.
+  const double usual_s = std::max(roster.stall_s, kRhythms * rank.rhythm_s);
+  if (!is_new && (report.quiet_s > usual_s || rank.quiet_s() > usual_s))
+    rank.shares.hide((rank.quiet_s() > usual_s ? rank.at : at - report.quiet_s) / roster.window_s,
+                     at / roster.window_s);
+  if (is_continued) add_shares(rank, report, at, roster.window_s);
+  add_timings(rank.timings, report.timings);
+
+  // An agent that has seen no move knows only that the pause is as old as itself.
+  const bool is_dated = has_moved || report.quiet_s < report.watched_s;
+  rank.moved_at = is_dated ? at - report.quiet_s : std::min(rank.moved_at, at - report.quiet_s);
+  if (is_dated || report.longest_pause_s > 0) rank.rhythm_s = report.longest_pause_s;
+  rank.has_just_closed = newly_closed > 0 || (rank.has_just_closed && !has_moved);
+
+  const bool is_in_place = !is_new && std::ranges::equal(rank.progress.memberships, memberships, same_place);
+  roster.memberships_version += !is_in_place;
+  roster.habits_version += !is_in_place || report.liveness >= Liveness::Exited ||
+                           !std::ranges::equal(rank.progress.memberships, memberships, same_habits);
+  rank.at = at;
+  rank.liveness = report.liveness;
+  rank.trusts = trusts;
+  rank.moves = all_moves;
+  rank.watched_s = report.watched_s;
+  rank.timed_s = report.timed_s;
+  rank.busy_s = report.busy_s;
+  rank.cpu_wait_s = report.cpu_wait_s;
+  rank.progress = std::move(report.progress);
+  if (is_new || rank.id.gpu.uuid.empty()) rank.id = std::move(report.id);
+}
+
+// A new place, or else that of the node's rank that has been left out of its reports for longest.
+Rank* admit(Roster& roster, uint32_t node, size_t reported, double silent_at) {
+  auto& places = roster.nodes[node].ranks;
+  Rank* rank = nullptr;
+  if (places.size() < std::max(kLeastPlaces, 2 * reported) && roster.ranks.size() < Roster::kMostRanks) {
+    places.push_back(roster.ranks.size());
+    rank = &roster.ranks.emplace_back();
+  } else if (!places.empty()) {
+    rank = &roster.ranks[std::ranges::min(places, {}, [&](uint32_t i) { return roster.ranks[i].silent_at; })];
+    if (rank->silent_at >= silent_at) return nullptr;
+    *rank = {};
+  }
+  if (rank) rank->node = node;
+  return rank;
+}
+
+Rank* find(Roster& roster, uint32_t node, uint64_t key, size_t likely_place) {
+  const auto& places = roster.nodes[node].ranks;
+  for (size_t i = 0; i < places.size(); ++i) {
+    Rank& rank = roster.ranks[places[(likely_place + i) % places.size()]];
+    if (rank.id.key == key) return &rank;
+  }
+  return nullptr;
+}
+
+std::optional<uint32_t> number_of(Roster& roster, const std::string& node) {
+  if (const auto known = roster.node_numbers.find(node); known != roster.node_numbers.end()) return known->second;
+  roster.is_overfull |= roster.ranks.size() == Roster::kMostRanks;
+  if (roster.ranks.size() == Roster::kMostRanks) return std::nullopt;
+  roster.nodes.push_back({node, {}});
+  return roster.node_numbers[node] = roster.nodes.size() - 1;
+}
+
+}  // namespace
+
+Rank* Roster::enrol(const std::string& node, RankId id) {
+  is_overfull |= ranks.size() == kMostRanks;
+  if (ranks.size() == kMostRanks) return nullptr;
+  const uint32_t number = *number_of(*this, node);
+  Rank& rank = ranks.emplace_back();
+  rank.node = number;
+  rank.id = std::move(id);
+  return &rank;
+}
+
+void Roster::hear(const std::string& node, std::vector<RankReport> reports, double interval_s, double now) {
+  if (reports.empty()) return;
+  const auto number = number_of(*this, node);
+  if (!number) return;
+  is_overfull |= reports.size() > kMostPerReport;
+  const size_t count = std::min(reports.size(), kMostPerReport);
+  const double silent_at = now + kSilentIntervals * interval_s + kSilentGraceS;
+  for (size_t i = 0; i < count; ++i) {
+    Rank* rank = find(*this, *number, reports[i].id.key, i);
+    const bool is_new = !rank;
+    if (is_new) rank = admit(*this, *number, count, silent_at);
+    if (!rank) {
+      is_overfull = true;
+      continue;
+    }
+    rank->silent_at = silent_at;
+    if (rank->has_ended()) continue;
+    tidy(reports[i]);
+    update(*this, *rank, reports[i], is_new, now);
+  }
+}
+
+const PeerCounts* find_peer(const Membership& membership, int32_t peer) {
+  const auto found = std::ranges::lower_bound(membership.peers, peer, {}, &PeerCounts::peer);
+  return found != membership.peers.end() && found->peer == peer ? &*found : nullptr;
+}
+
+}  // namespace gpuward::diagnosis

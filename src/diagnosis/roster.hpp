@@ -1,0 +1,69 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "diagnosis/analysis.hpp"
+#include "diagnosis/shares.hpp"
+
+namespace gpuward::diagnosis {
+
+// A pause is a stall once it is this many times a job's rhythm.
+constexpr double kRhythms = 2;
+
+// What is known of one process. Its times are on the watcher's clock, from the first report that it heard.
+struct Rank {
+  double at = 0;  // When its last report was made, which may be well before it came. If it has ended, about then.
+  double moved_at = 0;
+  double silent_at = 0;  // When its next report will be overdue.
+  double rhythm_s = 0;
+  uint32_t node = 0;
+  Liveness liveness = Liveness::Running;
+  bool has_just_closed = false;  // It closed a communicator and has not moved since.
+  uint8_t trusts = 0;            // A bit for each Trust of the communicators that it has used.
+  Progress progress;             // Each membership's peers are in order.
+  std::vector<Timing> timings;   // Since Transfers last took them.
+
+  uint64_t moves = 0;
+  double watched_s = 0;
+  double timed_s = 0;
+  double busy_s = 0;
+  double cpu_wait_s = 0;
+  std::array<double, 4> clock_offsets{};
+  float cpu_wait_ratio = 0;
+
+  float excess = 0;  // A running mean of how much more it works than its role's median.
+  Shares shares;
+  RankId id;
+
+  bool has_ended() const { return liveness >= Liveness::Exited; }
+  double quiet_s() const { return at - moved_at; }
+  bool has(Trust trust) const { return trusts >> static_cast<int>(trust) & 1; }
+};
+
+// A job's processes. A rank keeps its index until its node needs the place for a newer one.
+struct Roster {
+  static constexpr size_t kMostRanks = 1 << 18;
+
+  struct Node {
+    std::string name;
+    std::vector<uint32_t> ranks;
+  };
+
+  void hear(const std::string& node, std::vector<RankReport> reports, double interval_s, double now);
+  // For a rank that was recorded and not reported. Null if there is no room.
+  Rank* enrol(const std::string& node, RankId id);
+
+  double stall_s = 0;
+  double window_s = 1;
+  std::vector<Rank> ranks;
+  std::vector<Node> nodes;
+  std::unordered_map<std::string, uint32_t> node_numbers;
+  uint64_t memberships_version = 1;  // It rises when a rank joins or leaves a communicator...
+  uint64_t habits_version = 1;       // ...and this also when one first uses a communicator or a peer, or ends.
+  bool is_overfull = false;
+};
+
+const PeerCounts* find_peer(const Membership& membership, int32_t peer);
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,133 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnosis/overview.hpp"
+#include "diagnosis/recorded.hpp"
+#include "diagnosis/stall.hpp"
+
+// Puts recorded calls in the form of the plugin's reports.
+namespace gpuward::diagnosis {
+namespace {
+
+struct Group {
+  std::string_view name;
+  std::span<const int> members;
+  // A dump may leave out what has finished. A member with no call in it is taken to be about to make this one.
+  uint64_t first_open = UINT64_MAX;
+  std::map<uint64_t, std::string_view> call_names;
+};
+
+// By name, and only those in which something is open.
+std::vector<Group> groups_of(const Snapshot& snapshot) {
+  std::map<std::string_view, Group> open;
+  for (const auto& rank : snapshot.ranks) {
+    for (const auto& call : rank.calls) {
+      const auto members = snapshot.groups.find(call.group);
+      if (call.state == CallState::Finished || members == snapshot.groups.end() || members->second.size() < 2) continue;
+      Group& group = open.try_emplace(members->first, Group{members->first, members->second}).first->second;
+      if (is_p2p(call.shape.function)) continue;
+      group.first_open = std::min(group.first_open, call.sequence);
+      if (call.shape.function == Function::Other && !call.name.empty()) group.call_names[call.sequence] = call.name;
+    }
+  }
+  std::vector<Group> groups;
+  for (auto& [name, group] : open) groups.push_back(std::move(group));
+  return groups;
+}
+
+// With no word of what has started, that is the oldest call, and the sends and receives that were batched with it.
+bool is_presumed_started(const Progress& progress, const OpenCall& call) {
+  if (progress.open.empty()) return true;
+  const OpenCall& last = progress.open.back();
+  return last.is_started && is_p2p(last.shape.function) && is_p2p(call.shape.function) &&
+         last.membership == call.membership;
+}
+
+void add_calls(Progress& progress, const RecordedRank& rank, std::span<const Group> groups, bool knows_starts) {
+  std::map<std::string_view, uint32_t> places;
+  for (uint32_t i = 0; i < progress.memberships.size(); ++i)
+    places[groups[progress.memberships[i].communicator].name] = i;
+  std::vector<bool> has_collectives(progress.memberships.size());
+  std::map<std::pair<uint32_t, int32_t>, PeerCounts> peers;
+  for (const auto& call : rank.calls) {
+    const auto place = places.find(call.group);
+    const bool is_finished = call.state == CallState::Finished;
+    const bool is_transfer = is_p2p(call.shape.function);
+    if (place == places.end() || (is_finished && is_transfer)) continue;
+    Membership& membership = progress.memberships[place->second];
+    Counts* counts = &membership.collectives;
+    if (is_transfer) {
+      if (call.shape.peer < 0 || call.shape.peer >= membership.size) continue;
+      PeerCounts& peer = peers[{place->second, call.shape.peer}];
+      peer.peer = call.shape.peer;
+      counts = call.shape.function == Function::Send ? &peer.sends : &peer.receives;
+    } else {
+      if (!has_collectives[place->second]) *counts = {call.sequence, call.sequence, call.sequence};
+      has_collectives[place->second] = true;
+      membership.last_collective = call.shape;
+    }
+    OpenCall open{place->second, is_transfer ? counts->enqueued : call.sequence, call.shape};
+    open.is_started = knows_starts ? call.state == CallState::Started : is_presumed_started(progress, open);
+    counts->enqueued = open.position + 1;
+    if (open.is_started || is_finished) counts->started = counts->enqueued;
+    if (is_finished) counts->finished = counts->enqueued;
+    if (!is_finished && progress.open.size() < kMostReportedCalls) progress.open.push_back(open);
+  }
+  for (const auto& [key, peer] : peers) progress.memberships[key.first].peers.push_back(peer);
+  // A coalesced batch has one number for several calls, whose order is not fixed.
+  for (auto& call : progress.open) {
+    const auto is_fellow = [&](const OpenCall& other) {
+      return other.membership == call.membership && other.position == call.position && !is_p2p(other.shape.function);
+    };
+    if (!is_p2p(call.shape.function)) call.shape = std::ranges::find_if(progress.open, is_fellow)->shape;
+  }
+}
+
+}  // namespace
+
+Analysis analyse_snapshot(const Snapshot& snapshot) {
+  const std::vector<Group> groups = groups_of(snapshot);
+  std::map<int, std::pair<const RecordedRank*, RankReport>> ranks;
+  bool knows_starts = false;
+  for (const auto& rank : snapshot.ranks) {
+    ranks.try_emplace(rank.rank, &rank, RankReport{.id = {.key = static_cast<uint32_t>(rank.rank), .rank = rank.rank}});
+    knows_starts = knows_starts || std::ranges::count(rank.calls, CallState::Started, &RecordedCall::state) > 0;
+  }
+  for (uint64_t i = 0; i < groups.size(); ++i) {
+    const auto size = static_cast<int32_t>(groups[i].members.size());
+    const uint64_t done = groups[i].first_open == UINT64_MAX ? 0 : groups[i].first_open;
+    for (int32_t place = 0; place < size; ++place) {
+      const auto rank = ranks.find(groups[i].members[place]);
+      if (rank == ranks.end()) continue;
+      auto& memberships = rank->second.second.progress.memberships;
+      if (memberships.size() < kMostReportedMemberships)
+        memberships.push_back({.communicator = i, .size = size, .rank = place, .collectives = {done, done, done}});
+    }
+  }
+  Roster roster;
+  for (auto& [number, entry] : ranks) {
+    auto& [rank, report] = entry;
+    add_calls(report.progress, *rank, groups, knows_starts);
+    if (Rank* known = roster.enrol(rank->node, report.id)) known->progress = std::move(report.progress);
+  }
+
+  const Topology topology(roster);
+  Analysis analysis = overview(roster, topology, 0);
+  for (const auto& [name, members] : snapshot.groups)
+    analysis.expected = std::max(analysis.expected, static_cast<int>(members.size()));
+  analysis.stall = find_stall({roster, topology}, [&](const Operation& operation) {
+    if (!operation.communicator) return describe(topology, operation);
+    const Group& group = groups[topology.communicators[*operation.communicator].id];
+    const std::string where =
+        fmt::format("group {} ({})", printable(group.name, 64), counted(group.members.size(), "rank"));
+    if (is_p2p(operation.shape.function)) return fmt::format("a {} of {}", name(operation.shape.function), where);
+    const auto named = group.call_names.find(operation.position);
+    const bool has_name = operation.shape.function == Function::Other && named != group.call_names.end();
+    return fmt::format("{} {} of {}", printable(has_name ? named->second : name(operation.shape.function), 64),
+                       operation.position, where);
+  });
+  return analysis;
+}
+
+}  // namespace gpuward::diagnosis

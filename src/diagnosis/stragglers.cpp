@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <map>
+
+#include "diagnosis/excess.hpp"
+
+namespace gpuward::diagnosis {
+namespace {
+
+constexpr size_t kMostCandidates = 256;  // Of a role.
+constexpr size_t kMostSuspects = 1024;
+constexpr double kCandidateShare = 0.15;  // Of the least cost, that Rank::excess must have reached.
+constexpr double kKeepShare = 0.6;        // Of the least slowdown, to stay named.
+constexpr double kEndedShare = 0.4;       // Of its size, below which it has ended.
+constexpr size_t kEndingBlocks = 3;
+constexpr double kFellowShare = 0.25;  // Of the worst one's cost, to be named with it.
+constexpr size_t kLeastSpreadNodes = 3;
+
+// What stands out in a role now.
+struct Field {
+  std::vector<uint32_t> candidates;
+  uint32_t ordinary = 0;       // The rank just below the median.
+  bool is_widespread = false;  // Most of its nodes have such a rank, so it is the program's doing.
+};
+
+Field survey(const Stretch& stretch, const Role& role, double least_cost) {
+  const auto& ranks = stretch.roster.ranks;
+  std::vector<std::pair<float, uint32_t>> order;
+  order.reserve(role.ranks.size());
+  for (const uint32_t rank : role.ranks) order.emplace_back(ranks[rank].excess, rank);
+  const float most = std::ranges::max(order).first;
+  Field field{.ordinary = role.ranks.front()};
+  if (most < kCandidateShare * least_cost) return field;
+
+  std::vector<uint32_t> nodes;
+  std::vector<uint32_t> slow_nodes;
+  for (const auto& [excess, rank] : order) {
+    const uint32_t node = ranks[rank].node;
+    if (nodes.empty() || nodes.back() != node) nodes.push_back(node);
+    if (excess >= most / 2 && (slow_nodes.empty() || slow_nodes.back() != node)) slow_nodes.push_back(node);
+  }
+  const auto distinct = [](std::vector<uint32_t>& list) {
+    std::ranges::sort(list);
+    return static_cast<size_t>(std::unique(list.begin(), list.end()) - list.begin());
+  };
+  const size_t slow = distinct(slow_nodes);
+  field.is_widespread = slow >= kLeastSpreadNodes && 2 * slow > distinct(nodes);
+
+  const auto middle = order.begin() + (std::ssize(order) - 1) / 2;
+  std::ranges::nth_element(order, middle);
+  field.ordinary = middle->second;
+  const auto top = order.end() - static_cast<ptrdiff_t>(std::min<size_t>(kMostCandidates, order.end() - middle - 1));
+  std::nth_element(middle, top, order.end());
+  for (const auto& [excess, rank] : std::span(top, order.end())) {
+    if (excess >= kCandidateShare * least_cost) field.candidates.push_back(rank);
+  }
+  return field;
+}
+
+struct Case {
+  Suspect suspect;
+  bool is_widespread = false;
+  double cost = 0;
+  double work = 0;
+  double peers_work = 0;
+  double persistence = 0;
+};
+
+class Inquiry {
+ public:
+  explicit Inquiry(const Stretch& stretch)
+      : stretch_(stretch), least_cost_(stretch.settings.slowdown_ratio / (1 + stretch.settings.slowdown_ratio)) {}
+
+  // `known` and `suspects` are by rank.
+  void look_into(const Role& role, const std::vector<Suspect>& known, std::vector<Suspect>& suspects) {
+    if (role.ranks.size() < 2) return;
+    const Field field = survey(stretch_, role, least_cost_);
+    std::map<uint32_t, Suspect> docket;
+    for (const auto& suspect : known) {
+      const bool is_recent = !suspect.is_cleared || suspect.onset > stretch_.end - Shares::kWindows;
+      if (is_recent && std::ranges::binary_search(role.ranks, suspect.rank)) docket[suspect.rank] = suspect;
+    }
+    for (const uint32_t rank : field.candidates)
+      docket.try_emplace(rank, Suspect{rank, stretch_.roster.ranks[rank].id.key, 0, 1, true});
+    for (auto& [rank, suspect] : docket) {
+      if (suspect.is_cleared) accuse(role, field, suspect);
+      if (!suspect.is_cleared) review(role, field, suspect);
+      if ((!suspect.is_cleared || suspect.onset > 0) && suspects.size() < kMostSuspects) suspects.push_back(suspect);
+    }
+  }
+
+  std::vector<Case> cases;
+
+ private:
+  Excess excess_of(const Role& role, uint32_t rank, int64_t from) const {
+    return {stretch_.roster.ranks[rank], role, from, stretch_.end};
+  }
+
+  void accuse(const Role& role, const Field& field, Suspect& suspect) {
+    const Excess excess = excess_of(role, suspect.rank, suspect.onset);
+    // If half the role is slow, the median is half way to it.
+    const auto proof = excess.prove(least_cost_ / 2, stretch_.step_windows);
+    if (!proof) return;
+    const size_t length = std::max(excess.length(excess.mean(0, proof->windows)), proof->windows - proof->scale);
+    const Suspect accused{suspect.rank, suspect.key, excess.window(length - 1), static_cast<int64_t>(proof->scale)};
+    if (weigh(role, field, accused, excess_of(role, suspect.rank, accused.onset)).cost >= least_cost_)
+      suspect = accused;
+  }
+
+  void review(const Role& role, const Field& field, Suspect& suspect) {
+    const Excess excess = excess_of(role, suspect.rank, suspect.onset);
+    const Case found = weigh(role, field, suspect, excess);
+    const size_t recent = std::min(excess.size(), kEndingBlocks * suspect.scale);
+    if (recent > 0 && found.cost >= kKeepShare * least_cost_ && excess.mean(0, recent) >= kEndedShare * excess.mean()) {
+      cases.push_back(found);
+    } else {
+      suspect.is_cleared = true;
+      suspect.onset = stretch_.end;
+    }
+  }
+
+  // A pipeline's step is one pass through all its stages and the other microbatches' through the slowest. So a rank
+  // costs all that it works beyond the heaviest stage, and of the rest only one microbatch's share.
+  Case weigh(const Role& role, const Field& field, const Suspect& suspect, const Excess& excess) {
+    const auto [place, is_new] = means_.try_emplace(suspect.onset);
+    auto& means = place->second;
+    if (is_new) {
+      for (const auto& each : stretch_.roles)
+        means.push_back(each.mean(suspect.onset, stretch_.end).value_or(Role::Level{0, 0}));
+    }
+    const double median = means[&role - stretch_.roles.data()].median;
+    const double work = median + excess.mean();
+    const double below = std::max(-excess_of(role, field.ordinary, suspect.onset).mean(), 0.0);
+    const double ordinary = median - (role.ranks.size() % 2 == 0 ? std::min(below, excess.mean()) : 0);
+    double heaviest = ordinary;
+    double all = work;
+    for (size_t i = 0; i < means.size(); ++i) {
+      if (&stretch_.roles[i] == &role) continue;
+      heaviest = std::max<double>(heaviest, means[i].low);
+      all += means[i].median;
+    }
+    const double top = std::max(work, heaviest);
+    const double microbatch = std::clamp((1 - top) / std::max(all - top, 0.01), 0.0, 0.5);
+    const double cost = (top - heaviest) * (1 - microbatch) + (work - ordinary) * microbatch;
+    return {suspect, field.is_widespread, cost, work, ordinary, excess.persistence(excess.size(), suspect.scale)};
+  }
+
+  const Stretch& stretch_;
+  const double least_cost_;
+  std::map<int64_t, std::vector<Role::Level>> means_;  // Each role's, since a window.
+};
+
+}  // namespace
+
+std::optional<Slowness> find_stragglers(const Stretch& stretch, std::vector<Suspect>& suspects) {
+  Inquiry inquiry(stretch);
+  const std::vector<Suspect> known = std::move(suspects);
+  suspects.clear();
+  for (const auto& role : stretch.roles) inquiry.look_into(role, known, suspects);
+  auto& cases = inquiry.cases;
+  if (cases.empty()) return std::nullopt;
+  std::ranges::stable_sort(cases, std::greater{}, &Case::cost);
+
+  const Case& worst = cases.front();
+  Slowness slowness{
+      .pattern = worst.is_widespread ? Pattern::HeavyStage : Pattern::Straggler,
+      .slowdown = slowdown_of(worst.cost),
+      .seconds = static_cast<double>(stretch.end - worst.suspect.onset) * stretch.roster.window_s,
+      .persistence = worst.persistence,
+      .wait_ratio = std::clamp(1 - worst.work, 0.0, 1.0),
+      .peers_wait_ratio = std::clamp(1 - worst.peers_work, 0.0, 1.0),
+      .cpu_wait_ratio = stretch.roster.ranks[worst.suspect.rank].cpu_wait_ratio,
+      .detail = worst.is_widespread ? "most nodes have such a rank, so the job gives them more work" : "",
+  };
+  if (worst.is_widespread && slowness.slowdown < kOwnFactor * stretch.settings.slowdown_ratio) return std::nullopt;
+  for (const auto& each : cases) {
+    if (each.cost >= kFellowShare * worst.cost && each.is_widespread == worst.is_widespread)
+      slowness.ranks.push_back(stretch.topology.who(stretch.roster, each.suspect.rank));
+  }
+  return slowness;
+}
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "diagnosis/overview.hpp"
+#include "diagnosis/pace.hpp"
+#include "diagnosis/recorded.hpp"
+
+// Makes a window of each step of a trace.
+namespace gpuward::diagnosis {
+namespace {
+
+constexpr double kLongestS = 1e12;
+
+struct Stint {
+  int64_t step = 0;
+  double busy_s = 0;
+  double span_s = 0;
+};
+
+std::vector<Stint> stints_of(std::vector<TracedOperation> operations) {
+  std::erase_if(operations, [](const TracedOperation& each) {
+    return !(std::abs(each.start_s) < kLongestS && each.duration_s >= 0 && each.duration_s < kLongestS);
+  });
+  std::ranges::sort(operations, {}, [](const TracedOperation& each) { return std::pair(each.step, each.start_s); });
+  std::vector<Stint> stints;
+  double began = 0;
+  double until = 0;
+  for (const auto& operation : operations) {
+    if (stints.empty() || stints.back().step != operation.step) {
+      stints.push_back({operation.step});
+      began = until = operation.start_s;
+    }
+    const double end = std::max(operation.start_s + operation.duration_s, until);
+    stints.back().busy_s += end - std::max(operation.start_s, until);
+    stints.back().span_s = end - began;
+    until = end;
+  }
+  return stints;
+}
+
+double median_of(std::vector<double> values) {
+  std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+  return values[values.size() / 2];
+}
+
+// How long a stage waits, in a mean step, for whichever of its ranks has most work beyond what it usually has. A live
+// job's windows are not steps, so it has Transfers for this.
+double uneven_cost(const Cast& stage, std::span<const std::vector<std::pair<size_t, double>>> works) {
+  std::map<size_t, std::vector<double>> by_step;
+  for (const uint32_t rank : stage.ranks) {
+    double sum = 0;
+    for (const auto& [step, work] : works[rank]) sum += work;
+    for (const auto& [step, work] : works[rank])
+      by_step[step].push_back(work - sum / static_cast<double>(works[rank].size()));
+  }
+  if (std::ssize(by_step) < kLeastWindows) return 0;
+  std::vector<double> waits;
+  for (const auto& [step, extra] : by_step) {
+    const double mean = std::accumulate(extra.begin(), extra.end(), 0.0) / static_cast<double>(extra.size());
+    waits.push_back(std::ranges::max(extra) - mean);
+  }
+  return median_of(std::move(waits));
+}
+
+}  // namespace
+
+TraceAnalysis analyse_trace(std::span<const TracedRank> ranks, const Settings& settings) {
+  Roster roster;
+  std::map<int, Cast> stages;
+  std::vector<std::vector<Stint>> stints;
+  // A step lasts as long as any rank's operations in it span.
+  std::map<int64_t, double> lengths;
+  for (const auto& rank : ranks) {
+    if (!roster.enrol(rank.node, {.key = stints.size(), .rank = rank.rank})) break;
+    stages[rank.stage].ranks.push_back(stints.size());
+    for (const auto& stint : stints.emplace_back(stints_of(rank.operations)))
+      lengths[stint.step] = std::max(lengths[stint.step], stint.span_s);
+  }
+  std::erase_if(lengths, [](const auto& step) { return step.second <= 0; });
+  std::map<int64_t, size_t> places;
+  double seconds = 0;
+  for (const auto& [step, length] : lengths) {
+    places.emplace(step, places.size());
+    seconds += length;
+  }
+
+  // A long trace has several steps to a window, so that all of it is judged together.
+  const size_t width = places.size() / Shares::kWindows + 1;
+  const auto windows = static_cast<int64_t>(places.size() / width);
+  roster.window_s = places.empty() ? 0 : seconds * static_cast<double>(width) / static_cast<double>(places.size());
+  std::vector<std::vector<std::pair<size_t, double>>> works(stints.size());
+  for (size_t rank = 0; rank < stints.size(); ++rank) {
+    for (const auto& stint : stints[rank]) {
+      if (!places.contains(stint.step)) continue;
+      const auto [place, work] = works[rank].emplace_back(places[stint.step], 1 - stint.busy_s / lengths[stint.step]);
+      const auto at = [&](size_t steps) { return static_cast<double>(steps) / static_cast<double>(width); };
+      roster.ranks[rank].shares.add(at(place), at(place + 1), work);
+    }
+  }
+
+  Topology topology(roster);
+  std::ranges::fill(topology.team_of, 0);
+  TraceAnalysis result{overview(roster, topology, 0), wait_map(roster, topology, windows, ranks.size(), {})};
+  result.analysis.expected = result.analysis.ranks;
+  if (windows == 0) return result;
+  std::vector<Cast> casts;
+  double uneven = 0;
+  for (auto& [number, stage] : stages) {
+    stage.is_stage = true;
+    uneven = std::max(uneven, uneven_cost(stage, works));
+    casts.push_back(std::move(stage));
+  }
+  Pace pace(settings);
+  pace.recast(std::move(casts), roster);
+  Pace::Findings findings;
+  std::optional<Slowness> straggler;
+  bool has_ended = false;
+  for (int64_t end = 1; end <= windows; ++end) {
+    pace.close(roster, end);
+    findings = pace.judge(roster, topology);
+    has_ended = findings.stragglers.empty();
+    if (!has_ended) straggler = findings.stragglers.front();
+  }
+
+  auto& analysis = result.analysis;
+  analysis.is_timed = findings.is_timed;
+  if (straggler) analysis.slowness.push_back(*straggler);
+  if (straggler && has_ended) analysis.notes.emplace_back("The straggler had recovered by the end of the trace.");
+  if (const auto found = uneven_data(settings, uneven, seconds)) analysis.slowness.push_back(*found);
+  analysis.slowness.insert(analysis.slowness.end(), findings.heavy_stages.begin(), findings.heavy_stages.end());
+  return result;
+}
+
+}  // namespace gpuward::diagnosis

@@ -1,0 +1,97 @@
+#include "diagnosis/verdict.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gpuward::diagnosis {
+namespace {
+
+using Kind = Operation::Kind;
+
+std::string text_of(const Shape& shape, const Shape& other) {
+  if (shape.function != other.function && shape.function == Function::Other) return "another operation";
+  std::string text(name(shape.function));
+  if (shape.function != other.function) return text;
+  if (shape.count != other.count || shape.datatype != other.datatype)
+    return fmt::format("{} of {} {}", text, shape.count, name(shape.datatype));
+  return fmt::format("{} with root {}", text, shape.peer);
+}
+
+}  // namespace
+
+std::string describe(const Topology& topology, const Operation& operation) {
+  const Function function = operation.shape.function;
+  std::string what(function == Function::Other ? "collective" : name(function));
+  if (operation.kind == Kind::Unseen) {
+    what = "a call that NCCL does not trace";
+  } else if (operation.kind == Kind::Call) {
+    what = function == Function::Other ? "a first call" : "a first " + what;
+  } else {
+    what += fmt::format(" {}", operation.position);
+  }
+  return operation.communicator ? what + " of " + label(topology.communicators[*operation.communicator]) : what;
+}
+
+Verdict judge_rank(const Scene& scene, const WaitGraph& graph, uint32_t index, const Operation& operation) {
+  const Rank& rank = scene.roster.ranks[index];
+  const auto& memberships = rank.progress.memberships;
+  const auto verdict = [&](Ending ending, bool is_doubtful = false) {
+    return Verdict{ending, {index}, {index}, &operation, is_doubtful};
+  };
+  if (graph.states[index] == State::Dead) return verdict(Ending::Dead);
+  if (graph.states[index] == State::Silent) return verdict(Ending::Unreachable);
+  if (graph.states[index] == State::Frozen) return verdict(Ending::Frozen);
+  if (operation.outcome == Operation::Outcome::LeftBehind) return verdict(Ending::LeftBehind);
+
+  bool has_blind_spot = false;
+  bool may_wait_for_stranger = false;
+  for (uint32_t i = 0; i < memberships.size(); ++i) {
+    if (memberships[i].is_closed || moves(memberships[i]) == 0) continue;
+    const auto& communicator = scene.topology.communicators[scene.topology.communicator_of(index, i)];
+    const bool is_timed = memberships[i].trust == Trust::Timed;
+    has_blind_spot |= !is_timed || memberships[i].unseen_calls > 0;
+    may_wait_for_stranger |= !is_timed && static_cast<int64_t>(communicator.known) < communicator.size;
+  }
+  const bool has_enqueued = std::ranges::any_of(rank.progress.open, [&](const OpenCall& call) {
+    const Membership& membership = memberships[call.membership];
+    return !call.is_started && membership.trust == Trust::Timed && !membership.is_closed;
+  });
+  if (has_enqueued) return verdict(Ending::StreamStuck, has_blind_spot);
+  if (rank.has_ended() && !scene.is_over) return verdict(Ending::Dead);
+  return verdict(Ending::NeverLaunched, may_wait_for_stranger || rank.has(Trust::Lossy));
+}
+
+std::string detail_of(const Scene& scene, const Verdict& verdict, const Describe& describe_operation) {
+  const Operation& operation = *verdict.operation;
+  const std::string what = describe_operation(operation);
+  const Rank* first = verdict.ranks.empty() ? nullptr : &scene.roster.ranks[verdict.ranks.front()];
+  switch (verdict.ending) {
+    case Ending::Dead:
+      return fmt::format("{} while others wait for it in {}",
+                         first->liveness == Liveness::Exited ? "has exited" : "has died", what);
+    case Ending::Frozen:
+      return "is stopped while others wait for it in " + what;
+    case Ending::NeverLaunched:
+      if (first->progress.group) return "is inside a call to NCCL, and has not launched " + what;
+      return (operation.kind == Kind::Transfer ? "has not called its side of " : "has not called ") + what;
+    case Ending::StreamStuck:
+      return "has enqueued work that its GPU has not started, while others wait for it in " + what;
+    case Ending::LeftBehind:
+      return fmt::format("is still in {}, which {} finished", what,
+                         operation.kind == Kind::Transfer ? "its peer has" : "its peers have");
+    case Ending::Mismatch:
+      return fmt::format("called {} where others called {}, at {}", text_of(operation.other_shape, operation.shape),
+                         text_of(operation.shape, operation.other_shape), what);
+    case Ending::Deadlock:
+      return "wait for one another in different operations, one of which is " + what;
+    case Ending::Unreachable:
+      if (first) return "is no longer reported by its node, and may be holding up " + what;
+      return "a member that has never reported may be holding up " + what;
+    case Ending::InTransport:
+      return fmt::format("have all started {}, and it does not finish", what);
+  }
+  return what;
+}
+
+}  // namespace gpuward::diagnosis

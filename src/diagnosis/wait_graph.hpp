@@ -1,0 +1,85 @@
+#pragma once
+
+#include "diagnosis/topology.hpp"
+
+namespace gpuward::diagnosis {
+
+// The moment that is judged, and what it takes for a pause to count at it.
+struct Scene {
+  const Roster& roster;
+  const Topology& topology;
+  double now = 0;
+  double floor_s = 0;
+  double slack_s = 0;  // How far apart two nodes may date one moment.
+  bool is_over = false;
+};
+
+enum class State : uint8_t {
+  Moving,
+  Quiet,   // For the floor at least, by its last report. Also one that was ended while it waited.
+  Frozen,  // Quiet, and stopped.
+  Silent,
+  Dead,
+};
+
+// Something that ranks wait in.
+struct Operation {
+  enum class Kind : uint8_t {
+    Collective,
+    Transfer,  // A send or a receive.
+    Call,      // One that has not returned.
+    Unseen,    // A call that NCCL raises no operation for.
+  };
+  enum class Outcome : uint8_t {
+    Waiting,     // For those of `members` that have not come.
+    Stuck,       // All have come, and `members` are still in it.
+    LeftBehind,  // It holds `members` only.
+    Mismatch,    // `members` are the minority.
+    Missing,     // A member has never reported.
+    Opaque,      // What holds it up cannot be seen.
+    Pending,     // A report that is needed is too old, or shows progress.
+    Passed,      // Nobody else holds it up.
+  };
+
+  Kind kind{};
+  Outcome outcome = Outcome::Pending;
+  bool is_counted = false;  // Only launches are known.
+  std::optional<uint32_t> communicator;
+  uint64_t position = 0;
+  Shape shape;
+  Topology::Member caller{};  // Its first waiter.
+  double since = 0;           // When the first of its waiters last moved.
+  double seen_at = 0;         // The latest report of one.
+  std::vector<uint32_t> members;
+  Shape other_shape;  // In a mismatch, the minority's; `shape` is then the majority's.
+};
+
+struct Wait {
+  enum class Grade : uint8_t {
+    Certain,
+    Launched,  // It has launched what another has not, but its CPU may be ahead of its GPU.
+    Posted,    // It may have gone on with its work meanwhile.
+  };
+
+  uint32_t rank;
+  uint32_t operation;
+  Grade grade;
+  bool is_evidence;  // Enough for a stall by itself.
+};
+
+struct WaitGraph {
+  std::vector<State> states;  // Of each rank.
+  std::vector<Operation> operations;
+  std::vector<Wait> waits;
+};
+
+// What each rank that has paused is blocked in.
+WaitGraph find_waits(const Scene& scene);
+// Gives an operation its outcome and members.
+void resolve(const Scene& scene, std::span<const State> states, Operation& operation);
+
+inline const Membership& membership_of(const Roster& roster, const Topology::Member& member) {
+  return roster.ranks[member.rank].progress.memberships[member.membership];
+}
+
+}  // namespace gpuward::diagnosis
