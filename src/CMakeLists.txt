@@ -18,7 +18,7 @@ gpuward_folder(store USES link series SQLite::SQLite3 simdjson::simdjson)
 gpuward_folder(report USES core)
 gpuward_folder(importer USES report os)
 gpuward_folder(diagnosis USES core)
-gpuward_folder(traces USES diagnosis nccl simdjson::simdjson)
+gpuward_folder(traces USES diagnosis importer nccl)
 
 gpuward_folder(remediation USES slurm)
 gpuward_folder(config USES gpu fabric host nccl remediation report diagnosis store tomlplusplus::tomlplusplus)

@@ -1,1 +1,134 @@
 #include "traces/traces.hpp"
+
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "importer/table.hpp"
+#include "os/files.hpp"
+#include "traces/flight_recorder.hpp"
+#include "traces/trace_table.hpp"
+
+namespace gpuward::traces {
+namespace {
+
+constexpr size_t kMostNotes = 10;
+
+struct File {
+  std::string path;
+  bool is_found = false;  // In a directory, where other files may lie too.
+};
+
+bool is_plain_file(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+Result<std::vector<File>> files_in(const Strings& paths) {
+  std::vector<File> files;
+  for (const auto& path : paths) {
+    if (!os::is_directory(path)) {
+      files.push_back({path});
+      continue;
+    }
+    const auto names = os::list_directory(path);
+    if (!names) return failure(names);
+    for (const auto& name : *names) {
+      const std::string inside = path + (path.ends_with('/') ? "" : "/") + name;
+      if (!name.starts_with('.') && is_plain_file(inside)) files.push_back({inside, true});
+    }
+  }
+  return files;
+}
+
+// Nothing if the file, gzipped or not, is no pickle.
+std::optional<Result<Document>> pickle_in(const std::string& path) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
+      path != "-" && is_plain_file(path) ? gzopen(path.c_str(), "rbe") : nullptr, gzclose);
+  std::string bytes;
+  char block[65536];
+  for (int count = 0; file && (count = gzread(file.get(), block, sizeof block)) > 0;) {
+    if (!looks_like_pickle(bytes.append(block, static_cast<size_t>(count)))) return std::nullopt;
+    if (bytes.size() > Document::kMostBytes)
+      return failure("it is larger than the limit of {} MiB", Document::kMostBytes >> 20);
+  }
+  return bytes.empty() ? std::nullopt : std::optional(read_pickle(bytes));
+}
+
+class Gatherer {
+ public:
+  Result<> read(const File& file) {
+    bool is_fatal = !file.is_found;
+    auto read = read_any(file.path, is_fatal);
+    if (read) return read;
+    const std::string why =
+        contains(read.error(), file.path + ": ") || contains(read.error(), "standard input")
+            ? read.error()
+            : fmt::format("cannot read {}: {}", file.path == "-" ? "standard input" : file.path, read.error());
+    if (is_fatal) return tl::unexpected(why);
+    passed_over_.push_back(printable(why, 1000));
+    return {};
+  }
+
+  Result<Analysed> analyse(const diagnosis::Settings& settings) {
+    if (has_table_ && !dumps_.empty()) return failure("give Flight Recorder dumps or traces, not both at once");
+    if (!has_table_ && dumps_.empty())
+      return failure("found no dump and no trace{}", passed_over_.empty() ? "" : "; " + passed_over_.front());
+    for (const auto& why : passed_over_) notes_.push_back(fmt::format("Passed over a file: {}.", why));
+    if (const size_t count = notes_.size(); count > kMostNotes) {
+      notes_.resize(kMostNotes);
+      notes_.push_back(fmt::format("And {} more like these.", count - kMostNotes));
+    }
+
+    Analysed analysed;
+    if (has_table_) {
+      const auto ranks = rows_.finish(notes_);
+      if (!ranks) return failure("cannot use the trace: {}", ranks.error());
+      auto [analysis, waits] = diagnosis::analyse_trace(*ranks, settings);
+      analysed = {std::move(analysis), std::move(waits)};
+    } else {
+      analysed.analysis = diagnosis::analyse_snapshot(dumps_.finish(notes_));
+    }
+    analysed.analysis.notes.insert(analysed.analysis.notes.end(), notes_.begin(), notes_.end());
+    return analysed;
+  }
+
+ private:
+  Result<> read_any(const std::string& path, bool& is_fatal) {
+    if (const auto pickle = pickle_in(path)) return add(*pickle, path, is_fatal);
+    const auto input = importer::Input::open(path);
+    auto text = input ? input->read() : failure(input);
+    if (!text) return failure(text);
+    text->refill();
+    if (importer::looks_like_json(text->unread())) return add(read_json(*text), path, is_fatal);
+    if (auto header = has_trace_header(*input); !header) return header;
+    has_table_ = is_fatal = true;  // Half a trace would accuse the ranks of the other half.
+    return read_trace_table(*input, rows_, notes_);
+  }
+
+  Result<> add(const Result<Document>& document, const std::string& path, bool& is_fatal) {
+    if (!document) return failure(document);
+    // Dumps of two jobs, or of two attempts, must not be mixed.
+    is_fatal = is_fatal || dumps_.has_any_rank_of(*document, path);
+    return dumps_.add(*document, path);
+  }
+
+  FlightRecords dumps_;
+  TraceRows rows_;
+  bool has_table_ = false;
+  Strings notes_;
+  Strings passed_over_;
+};
+
+}  // namespace
+
+Result<Analysed> analyse_files(const Strings& paths, const diagnosis::Settings& settings) {
+  const auto files = files_in(paths);
+  if (!files) return failure(files);
+  Gatherer gatherer;
+  for (const File& file : *files) {
+    if (const auto read = gatherer.read(file); !read) return failure(read);
+  }
+  return gatherer.analyse(settings);
+}
+
+}  // namespace gpuward::traces

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+#include "importer/input.hpp"
+
+namespace gpuward::traces {
+
+// The data of a JSON file or a pickle. Every scalar is held as text. A pickle may put one value in many places, or
+// inside itself, so values refer to each other by index and nothing here recurses.
+struct Document {
+  enum class Kind : uint8_t { Scalar, List, Map };
+  struct Node {
+    Kind kind = Kind::Scalar;
+    std::string text{};
+    std::vector<uint32_t> items{};  // In a map, each key is followed by its value.
+  };
+
+  static constexpr size_t kMostValues = size_t{1} << 23;
+  static constexpr size_t kMostBytes = size_t{256} << 20;
+
+  std::vector<Node> nodes;
+  uint32_t top = 0;
+};
+
+// A place in a document. Whatever is not there is absent, and has no text and no members.
+class Value {
+ public:
+  Value() = default;
+  Value(const Document& document, uint32_t index) : document_(&document), node_(&document.nodes[index]) {}
+
+  bool is_map() const { return node_ && node_->kind == Document::Kind::Map; }
+  bool is_list() const { return node_ && node_->kind == Document::Kind::List; }
+  std::string_view text() const { return node_ ? std::string_view(node_->text) : ""; }
+  std::optional<int64_t> integer() const;
+
+  size_t size() const { return node_ ? node_->items.size() / (is_map() ? 2 : 1) : 0; }
+  // Of a list or a map.
+  Value at(size_t index) const { return item(is_map() ? 2 * index + 1 : index); }
+  std::string_view key(size_t index) const { return is_map() ? item(2 * index).text() : ""; }
+  // Looks only among the first few dozen members.
+  Value operator[](std::string_view name) const;
+
+ private:
+  Value item(size_t index) const {
+    return node_ && index < node_->items.size() ? Value(*document_, node_->items[index]) : Value();
+  }
+
+  const Document* document_ = nullptr;
+  const Document::Node* node_ = nullptr;
+};
+
+// Several values in a row become a list. Stack traces, in members called "frames", are left out.
+Result<Document> read_json(importer::Buffer& text);
+
+inline bool looks_like_pickle(std::string_view head) { return head.size() > 1 && head[0] == '\x80' && head[1] <= 9; }
+// Protocols 2 to 5, as data only: it refuses whatever would name, build or call anything.
+Result<Document> read_pickle(std::string_view bytes);
+
+}  // namespace gpuward::traces
