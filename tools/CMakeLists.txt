@@ -1,3 +1,19 @@
 find_package(pugixml REQUIRED)
 gpuward_tool(gpuward-gpu-check SOURCES gpu_check.cpp USES gpu pugixml::pugixml)
 gpuward_tool(gpuward-reference SOURCES reference.cpp USES node sinks)
+
+# The check against real NCCL: a driver, its ranks, a plugin that records NCCL's calls, and what its own test runs it on.
+gpuward_tool(gpuward-nccl-check SOURCES nccl_check/callback_log.cpp nccl_check/job.cpp nccl_check/main.cpp
+                                        nccl_check/scenarios.cpp USES nccl diagnosis)
+gpuward_tool(gpuward-nccl-rank SOURCES nccl_check/gpu.cpp nccl_check/rank.cpp USES os ${CMAKE_DL_LIBS})
+add_library(nccl-recorder MODULE nccl_check/recorder.cpp)
+target_link_libraries(nccl-recorder PRIVATE os ${CMAKE_DL_LIBS})
+target_link_options(nccl-recorder PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+add_library(simulated-nccl MODULE ../sim/nccl/libraries.cpp)
+target_link_libraries(simulated-nccl PRIVATE sim_nccl)
+target_link_options(simulated-nccl PRIVATE LINKER:--exclude-libs,ALL)
+foreach(part gpuward-nccl-check gpuward-nccl-rank nccl-recorder simulated-nccl)
+  target_include_directories(${part} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${part} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_dependencies(gpuward-gpu-check ${part})
+endforeach()

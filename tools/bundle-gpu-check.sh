@@ -5,9 +5,10 @@ build=$1 bundle=$2
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib/fallback,libexec/gpuward}
-cp "$build/bin/gpuward-gpu-check" "$bundle/bin/"
+cp "$build"/bin/{gpuward-gpu-check,gpuward-nccl-check,gpuward-nccl-rank,libnccl-recorder.so} "$bundle/bin/"
+cp "$build/lib/libnccl-profiler-gpuward.so" "$bundle/lib/"
 cp "$build/libexec/gpuward/gpuward-nvml" "$bundle/libexec/gpuward/"
-ldd "$bundle/bin/gpuward-gpu-check" "$bundle/libexec/gpuward/gpuward-nvml" | awk '$2 == "=>" { print $3 }' | sort -u |
+ldd "$bundle"/bin/* "$bundle/libexec/gpuward/gpuward-nvml" | awk '$2 == "=>" { print $3 }' | sort -u |
   while read -r library; do
     case ${library##*/} in
       libc.so* | libm.so*) ;;
@@ -22,6 +23,22 @@ here=$(cd "$(dirname "$0")" && pwd)
 export LD_LIBRARY_PATH="$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 # The machine's own C++ library suits its glibc best; ours is for when that one is too old.
 "$here/bin/gpuward-gpu-check" --help >/dev/null 2>&1 || LD_LIBRARY_PATH="$here/lib/fallback:$LD_LIBRARY_PATH"
-exec "$here/bin/gpuward-gpu-check" "$@"
+case ${1:--} in -*)
+  echo "Usage: run RESULTS_DIR [ROOT] [--nccl LIBRARY] [--only PATTERN]... [--limit-s 60]"
+  echo "Holds NVML against nvidia-smi, and then the NCCL plugin against real NCCL. Exits 1 if either fails."
+  [ "${1:-}" = --help ] && exit 0
+  exit 3 ;;
+esac
+results=$1
+shift
+case ${1:--} in
+  -*) "$here/bin/gpuward-gpu-check" "$results" ;;
+  *) root=$1; shift; "$here/bin/gpuward-gpu-check" "$results" "$root" ;;
+esac
+nvml=$?
+echo
+"$here/bin/gpuward-nccl-check" "$results" "$@"
+nccl=$?
+exit $((nvml > nccl ? nvml : nccl))
 RUN
 chmod +x "$bundle/run"

@@ -38,7 +38,7 @@ Strings differences(Simulated& machine, const std::string& dump) {
   write_script(machine.path() + "/bin/nvidia-smi",
                fmt::format("[ \"$1\" = nvlink ] || cat '{}'", shared_data("gpu/smi/" + dump)));
   EXPECT_EQ(run({source("tools/bundle-gpu-check.sh"), os::install_prefix(), machine.path() + "/bundle"}).code, 0);
-  const Ran ran = run({machine.path() + "/bundle/run", machine.path() + "/results", machine.path()},
+  const Ran ran = run({machine.path() + "/bundle/run", machine.path() + "/results", machine.path(), "--only", "none"},
                       {"PATH=" + machine.path() + "/bin:/usr/bin:/bin"});
   Strings differing;
   int agreeing = 0;

@@ -1,0 +1,97 @@
+// The NCCL half of `./dev gpu-check`, from its bundle, on simulated NCCL and CUDA.
+
+#include <filesystem>
+
+#include "tests/support/support.hpp"
+
+namespace gpuward {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ContainsRegex;
+
+class NcclCheck : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(run({source("tools/bundle-gpu-check.sh"), os::install_prefix(), bundle}).code, 0);
+    fs::create_directories(libraries);
+    for (const char* name : {"/libcuda.so.1", "/libnccl.so.2"})
+      fs::create_symlink(sim::product_path("libsimulated-nccl.so"), libraries + name);
+  }
+
+  Ran check(const Strings& only, Strings environment = {}) const {
+    Strings argv{bundle + "/bin/gpuward-nccl-check", results};
+    for (const auto& pattern : only) argv.insert(argv.end(), {"--only", pattern});
+    environment.push_back("LD_LIBRARY_PATH=" + libraries);
+    return run(argv, environment, 280);
+  }
+
+  sim::TemporaryDirectory scratch;
+  const std::string bundle = scratch.path() + "/bundle";
+  const std::string libraries = scratch.path() + "/site/nvidia/nccl/lib";
+  const std::string results = scratch.path() + "/results";
+};
+
+TEST_F(NcclCheck, HealthyJobsPassAndLeaveTheirCallbacks) {
+  const Ran ran = check({"no-plugin", "loads", "one-rank", "collectives", "send-receive", "sub-groups", "re-create",
+                         "fork", "durations"});
+  EXPECT_EQ(ran.code, 0) << ran.out << ran.err;
+  EXPECT_THAT(ran.out, HasSubstr("9 passed and 0 failed"));
+  EXPECT_THAT(ran.out, ContainsRegex("sub-groups +5 communicators with equal ids and numbers; 36 operations"));
+  EXPECT_EQ(read(results + "/nccl/summary.txt"), ran.out);
+  EXPECT_THAT(read(results + "/nccl/collectives/rank3.callbacks"),
+              HasSubstr("start Coll function=AllGather sequence=2 count=262144 datatype=ncclInt8"));
+}
+
+TEST_F(NcclCheck, EachHangIsLaidOnTheRankThatCausedIt) {
+  const Ran ran = check({"sleeps", "spins", "other-*", "killed", "stopped", "stalls-*", "never-calls"});
+  EXPECT_THAT(ran.out, HasSubstr("8 passed and 0 failed")) << ran.err;
+}
+
+TEST_F(NcclCheck, TheSlowRankIsNamed) {
+  EXPECT_THAT(check({"slow"}).out, ContainsRegex("pass +slow .* longer for rank 1\n"));
+}
+
+TEST_F(NcclCheck, TellsWhetherStampsDrift) {
+  const Ran steady = check({"drift-*"});
+  EXPECT_THAT(steady.out, HasSubstr("4 passed and 0 failed")) << steady.err;
+  EXPECT_THAT(steady.out, Not(HasSubstr("DRIFTS")));
+  EXPECT_THAT(check({"*all-to-all"}, {"GPUWARD_SIM_DRIFT=1"}).out,
+              ContainsRegex("pass +drift-after-all-to-all +DRIFTS: 4 of 4"));
+}
+
+TEST_F(NcclCheck, FailsWithABrokenPluginAndStopsIfNcclItselfFails) {
+  write(bundle + "/lib/libnccl-profiler-gpuward.so", "");
+  const Ran broken = check({"no-plugin", "loads", "fork"});
+  EXPECT_EQ(broken.code, 1);
+  EXPECT_THAT(broken.out, ContainsRegex("FAIL +loads +rank 0's NCCL did not say that it loaded"));
+  EXPECT_THAT(broken.out, HasSubstr("1 passed and 2 failed"));
+
+  fs::remove(libraries + "/libcuda.so.1");
+  write(libraries + "/libcuda.so.1", "");
+  const Ran stopped = check({});
+  EXPECT_THAT(stopped.out, ContainsRegex("FAIL +no-plugin .*libcuda.so.1"));
+  EXPECT_THAT(stopped.out, HasSubstr("0 passed and 1 failed"));
+}
+
+TEST_F(NcclCheck, TheBundleIsSmallAndFindsNcclByOptionOrInPython) {
+  uintmax_t bytes = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(bundle))
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  EXPECT_LT(bytes, 64U << 20);
+
+  const Strings argv{bundle + "/run", results, "--only", "nothing", "--nccl"};
+  const auto with = [&](const std::string& library) {
+    Strings all = argv;
+    all.push_back(library);
+    return run(all);
+  };
+  EXPECT_THAT(with(libraries + "/libnccl.so.2").out, HasSubstr("NCCL 2.28.9 from"));
+  EXPECT_THAT(with(libraries + "/none.so").err, HasSubstr("name its libnccl.so.2 with --nccl"));
+  REQUIRE(os::find_program("python3"), "python3");
+  EXPECT_THAT(run({bundle + "/run", results, "--only", "nothing"}, {"PYTHONPATH=" + scratch.path() + "/site"}).err,
+              HasSubstr("no scenario matches nothing"));
+}
+
+}  // namespace
+}  // namespace gpuward

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+
+#include "diagnosis/job_watch.hpp"
+#include "nccl/scanner.hpp"
+#include "nccl/tally.hpp"
+#include "os/process.hpp"
+#include "tools/nccl_check/callback_log.hpp"
+
+namespace gpuward::nccl_check {
+
+enum class Profiler : uint8_t { None, Ours, Recorded };
+
+struct JobSpec {
+  std::string nccl;
+  std::string scenario;
+  int size = 0;
+  Profiler profiler{};
+  std::string results;  // Gets rankN.out and rankN.callbacks.
+  double limit_s = 0;
+};
+
+// A scenario's ranks on one GPU, each posing as a node, and watched as an agent and a hub would. They end with it.
+// Throws std::runtime_error.
+class Job {
+ public:
+  struct Seen {
+    nccl::Reading last;
+    std::vector<nccl::Finished> finished;
+    nccl::Tally tally;
+  };
+
+  explicit Job(JobSpec spec);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  // Watches until then. Throws, saying what it `awaited`, if time runs out or a rank says that it has failed.
+  void watch_until(std::string_view awaited, const std::function<bool()>& condition);
+  void watch_for(double seconds);
+
+  int size() const { return spec_.size; }
+  std::optional<int> exit_code(int rank) { return ranks_.at(static_cast<size_t>(rank)).wait(os::Deadline::in(0)); }
+  std::string output(int rank) const;
+  // What followed `word`, each time that the rank said it.
+  Strings said(int rank, std::string_view word) const;
+  CallbackLog callbacks(int rank) const;
+  const std::map<int, Seen>& seen() const { return seen_; }
+  diagnosis::Analysis analysis() const { return watch_.analyse(os::uptime()); }
+
+ private:
+  std::string file_of(int rank, std::string_view ending) const;
+  void start(int rank);
+  void look();
+
+  const JobSpec spec_;
+  const os::Deadline deadline_;
+  const std::string scratch_;
+  nccl::Scanner scanner_;
+  diagnosis::JobWatch watch_;
+  std::map<int, Seen> seen_;
+  std::vector<os::Child> ranks_;
+};
+
+// "never launched: rank 1 has not called ...", or that there is nothing.
+std::string describe(const diagnosis::Analysis& analysis);
+
+}  // namespace gpuward::nccl_check

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tools/nccl_check/job.hpp"
+
+namespace gpuward::nccl_check {
+
+// rank.cpp has each one's script, under the same name.
+struct Scenario {
+  std::string name;
+  int size = 4;
+  Profiler profiler = Profiler::Recorded;
+  // Says what was found, or throws std::runtime_error with what is wrong.
+  std::function<std::string(Job&)> judge;
+};
+
+// Nothing else can work unless the first does.
+const std::vector<Scenario>& scenarios();
+
+}  // namespace gpuward::nccl_check
