@@ -28,6 +28,11 @@ void for_each_of_job(const series::Block& block, std::string_view job_id, const 
   }
 }
 
+void add_to(std::vector<double>& sums, const std::vector<double>& values) {
+  sums.resize(values.size(), kMissing);
+  std::ranges::transform(sums, values, sums.begin(), report::sum_of);
+}
+
 double total_of(const std::vector<double>& rises) {
   double total = 0;
   for (const double rise : rises) total = report::sum_of(total, rise);
@@ -36,18 +41,19 @@ double total_of(const std::vector<double>& rises) {
 
 }  // namespace
 
-std::vector<double> Rises::of(const series::Block& block, const series::Column& column) {
+std::vector<double> Rises::of(const Counter& counter, std::span<const int64_t> times_ms,
+                              std::span<const double> values) {
   // A store that keeps fewer digits than a large counter has may give it back a little smaller than before.
   constexpr double kLeastFall = 1e-6;
-  auto& [last_ms, last] = last_[{block.families[column.family].name, block.parts[column.part]}];
-  std::vector<double> rises(block.times_ms.size(), kMissing);
+  auto& [last_ms, last] = last_[counter];
+  std::vector<double> rises(times_ms.size(), kMissing);
   for (size_t i = 0; i < rises.size(); ++i) {
-    const double value = column.values[i];
-    if (!(value >= 0) || block.times_ms[i] <= last_ms) continue;
+    const double value = values[i];
+    if (!(value >= 0) || times_ms[i] <= last_ms) continue;
     if (value < last * (1 - kLeastFall)) last = 0;
     rises[i] = std::max(0.0, value - last);
     last = std::max(last, value);
-    last_ms = block.times_ms[i];
+    last_ms = times_ms[i];
   }
   return rises;
 }
@@ -62,9 +68,8 @@ std::map<std::string, std::vector<double>> NcclWaits::shares(const series::Block
   for_each_of_job(block, job_id, metrics(), [&](Metric metric, const auto& labels, const series::Column& column) {
     is_instrumented = is_instrumented || metric != NcclInstrumented || total_of(column.values) > 0;
     if (metric != NcclTimedTime && metric != NcclWaitTime) return;
-    auto& sums = (metric == NcclTimedTime ? timed : waited)[std::string(label_of(labels, "uuid"))];
-    sums.resize(block.times_ms.size(), kMissing);
-    std::ranges::transform(sums, rises_.of(block, column), sums.begin(), report::sum_of);
+    add_to((metric == NcclTimedTime ? timed : waited)[std::string(label_of(labels, "uuid"))],
+           rises_.of({metric, labels}, block.times_ms, column.values));
   });
   for (auto& [uuid, shares] : waited) {
     const std::vector<double>& seconds = timed.try_emplace(uuid, shares.size(), kMissing).first->second;
@@ -81,10 +86,17 @@ const std::vector<Metric>& NcclTotals::metrics() {
 }
 
 void NcclTotals::add(const series::Block& block) {
+  // A rank's counters go on under other labels when its GPU becomes known, or a later step gives it another.
+  std::map<Rises::Counter, std::vector<double>> counters;
+  for_each_of_job(block, job_id_, metrics(), [&](Metric metric, series::LabelSet labels, const series::Column& column) {
+    std::erase_if(labels, [](const auto& label) { return label.first == "gpu" || label.first == "uuid"; });
+    add_to(counters[{metric, std::move(labels)}], column.values);
+  });
   std::map<Function, std::vector<Operations>> by_function;
-  for_each_of_job(block, job_id_, metrics(), [&](Metric metric, const auto& labels, const series::Column& column) {
-    ranks_.emplace(label_of(labels, label_of(labels, "rank").empty() ? "uuid" : "rank"));
-    const std::vector<double> rises = rises_.of(block, column);
+  for (const auto& [counter, values] : counters) {
+    const auto& [metric, labels] = counter;
+    ranks_.emplace(label_of(labels, "rank"));
+    const std::vector<double> rises = rises_.of(counter, block.times_ms, values);
     if (metric == NcclLost) {
       into_.lost += total_of(rises);
     } else if (metric == NcclSizeBucket) {
@@ -96,7 +108,7 @@ void NcclTotals::add(const series::Block& block) {
       steps.resize(rises.size());
       for (size_t i = 0; i < rises.size(); ++i) steps[i].*member = report::sum_of(steps[i].*member, rises[i]);
     }
-  });
+  }
   for (const auto& [function, steps] : by_function) {
     for (size_t i = 0; i < steps.size(); ++i)
       into_.add(function, static_cast<double>(block.times_ms[i]) / 1000, steps[i]);

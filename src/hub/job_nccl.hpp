@@ -11,11 +11,13 @@ namespace gpuward::hub {
 // A rank's counters start from 0 with the job, and again with a new agent, so a first or a fallen value is all rise.
 class Rises {
  public:
-  // For each of the block's times; NaN where there is no value.
-  std::vector<double> of(const series::Block& block, const series::Column& column);
+  using Counter = std::pair<Metric, series::LabelSet>;
+
+  // For each of the times; NaN where there is no value.
+  std::vector<double> of(const Counter& counter, std::span<const int64_t> times_ms, std::span<const double> values);
 
  private:
-  std::map<std::pair<std::string, series::LabelSet>, std::pair<int64_t, double>> last_;
+  std::map<Counter, std::pair<int64_t, double>> last_;
 };
 
 class NcclWaits {

@@ -158,5 +158,17 @@ TEST(Communication, CountsFromZeroAcrossANewAgentAndOnlyTheJobsOwn) {
   EXPECT_THAT(hub::NcclWaits().shares(block, "8"), IsEmpty());
 }
 
+TEST(Communication, CountsOnceWhatARankDidBeforeItMovedToAnotherGpu) {
+  const auto on = [](const char* uuid) -> series::LabelSet {
+    return {{"job_id", "7"}, {"rank", "0"}, {"uuid", uuid}, {"function", "Send"}};
+  };
+  CommunicationTally tally;
+  hub::NcclTotals totals("7", tally);
+  totals.add(block_of({{Metric::NcclOperations, on("GPU-a"), {NAN, NAN, 120, 130}},
+                       {Metric::NcclOperations, on("GPU-b"), {NAN, 100, NAN, NAN}},
+                       {Metric::NcclOperations, on(""), {50, NAN, NAN, NAN}}}));
+  EXPECT_EQ(tally.finish({}).value().functions.at(0).operations, 130);
+}
+
 }  // namespace
 }  // namespace gpuward::report
