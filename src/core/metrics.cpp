@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/dcgm_blanks.hpp"
 #include "core/text.hpp"
 
 namespace gpuward {
@@ -403,11 +404,10 @@ const MetricInfo* find_dcgm_metric(std::string_view name) {
 }
 
 std::optional<double> from_dcgm(const MetricInfo& metric, double value) {
-  constexpr double kFirstBlank = 140737488355328.0;
-  constexpr double kFirstInt32Blank = 0x7ffffff0;
   // Byte rates and 64-bit counters really do pass the 32-bit blank.
   const bool is_wide = metric.kind == Counter || metric.name.ends_with("_per_second");
-  return value < (is_wide ? kFirstBlank : kFirstInt32Blank) ? std::optional(value * metric.dcgm.scale) : std::nullopt;
+  return value < (is_wide ? kDcgmDoubleBlank : kDcgmInt32Blank) ? std::optional(value * metric.dcgm.scale)
+                                                                : std::nullopt;
 }
 
 }  // namespace gpuward

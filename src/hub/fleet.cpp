@@ -43,19 +43,6 @@ link::NodeView view_of(const std::string& name, const Heard* heard, const slurm:
   return view;
 }
 
-bool Fleet::Natural::operator()(std::string_view a, std::string_view b) const {
-  const auto next = [](std::string_view& text) {
-    const auto digits = static_cast<size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
-    const auto piece = text.substr(0, std::max<size_t>(digits, 1));
-    text.remove_prefix(piece.size());
-    return std::tuple(digits > 0 ? '0' : piece[0], digits, piece);
-  };
-  while (!a.empty() && !b.empty()) {
-    if (const auto order = next(a) <=> next(b); order != 0) return order < 0;
-  }
-  return !b.empty();
-}
-
 Fleet::Fleet(store::Database& database, double silent_s) : silent_s_(silent_s) {
   cluster_ = database.read([&](store::Sqlite& sql) {
     for (auto rows = sql.query("SELECT name, last_seen, report FROM nodes"); rows.next();) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/natural_order.hpp"
 #include "link/batch.hpp"
 #include "slurm/client.hpp"
 #include "store/database.hpp"
@@ -44,15 +45,12 @@ class Fleet {
     std::shared_ptr<const Heard> heard;
     std::shared_ptr<const slurm::NodeStatus> in_slurm;
   };
-  struct Natural {
-    bool operator()(std::string_view a, std::string_view b) const;
-  };
 
   link::NodeView view(const std::string& name, const Entry& entry) const;
 
   const double silent_s_;
   mutable std::mutex mutex_;
-  std::map<std::string, Entry, Natural> nodes_;
+  std::map<std::string, Entry, NaturalOrder> nodes_;
   std::map<std::string, std::string> problems_;
   std::string cluster_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/dcgm_blanks.hpp"
+
 namespace gpuward::importer {
 namespace {
 
@@ -88,7 +90,7 @@ bool says_missing(std::string_view text) {
 
 bool is_dcgm_blank(double value) {
   const auto is_near = [value](double blank) { return value >= blank && value <= blank + 3; };
-  return is_near(0x7ffffff0) || is_near(0x1p47) || value >= 9.2e18;
+  return is_near(kDcgmInt32Blank) || is_near(kDcgmDoubleBlank) || value >= 9.2e18;
 }
 
 }  // namespace gpuward::importer

@@ -24,7 +24,7 @@ std::optional<WrittenNumber> read_number(std::string_view text, bool decimal_com
 
 // "", "N/A", "[Not Supported]", "NaN", "-" and their like.
 bool says_missing(std::string_view text);
-// DCGM's in-band values for "blank", "not found", "not supported" and "not permitted".
+// Only those very values: unlike from_dcgm, this does not know the unit, and a count of bytes may pass them.
 bool is_dcgm_blank(double value);
 
 }  // namespace gpuward::importer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/dcgm_blanks.hpp"
 #include "importer/names.hpp"
 #include "importer/number_column.hpp"
 
@@ -41,7 +42,7 @@ class ReadingColumn {
   using DigitLimits = std::array<uint64_t, 16>;
 
   static DigitLimits digits_of(double largest);
-  static bool is_blank_in_32_bits(uint64_t digits) { return digits >> 2 == 0x7ffffff0 >> 2; }
+  static bool is_blank_in_32_bits(uint64_t digits) { return digits >> 2 == kDcgmInt32Blank >> 2; }
   void weigh(double number, std::string_view cell, size_t line);
   double read_slowly(std::string_view cell, size_t line);
   double take_number(std::string_view cell, size_t line, const Unit*& unit);

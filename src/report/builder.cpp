@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/natural_order.hpp"
 #include "report/balance.hpp"
 #include "report/findings.hpp"
 #include "report/verdict.hpp"
@@ -22,10 +23,11 @@ std::string common(const std::set<std::string>& values, const std::string& other
   return values.size() > 1 ? otherwise : values.empty() ? "" : *values.begin();
 }
 
-// "gpu2" before "gpu10".
-auto natural_order(const GpuIdentity& gpu) {
-  return std::tuple(gpu.node.size(), std::string_view(gpu.node), gpu.id.index, gpu.id.pci,
-                    std::string_view(gpu.id.uuid), gpu.mig_instance);
+bool comes_before(const GpuIdentity& a, const GpuIdentity& b) {
+  const auto place = [](const GpuIdentity& gpu) {
+    return std::tie(gpu.id.index, gpu.id.pci, gpu.id.uuid, gpu.mig_instance);
+  };
+  return a.node == b.node ? place(a) < place(b) : NaturalOrder()(a.node, b.node);
 }
 
 }  // namespace
@@ -192,7 +194,7 @@ void CardBuilder::close_gpus(double end) {
     track.reset();
   }
   // So that the card does not depend on which GPU's rows came first.
-  std::ranges::stable_sort(open, {}, [](const auto& track) { return natural_order(track->watch.gpu()); });
+  std::ranges::stable_sort(open, comes_before, [](const auto& track) -> const auto& { return track->watch.gpu(); });
   for (auto& track : open) state_->close(*std::exchange(track, nullptr), end);
 }
 
@@ -208,7 +210,7 @@ Card CardBuilder::finish() {
   all.summarize(card.summary);
   std::vector<size_t> order(all.gpus.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t gpu) { return natural_order(all.symptoms[gpu].gpu); });
+  std::ranges::stable_sort(order, comes_before, [&](size_t gpu) -> const auto& { return all.symptoms[gpu].gpu; });
   std::vector<Symptoms> symptoms;
   for (const size_t gpu : order) symptoms.push_back(all.symptoms[gpu]);
   card.findings = judge_symptoms(symptoms, all.subject, all.settings, Horizon::WholeJob);

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "core/clock_events.hpp"
 #include "report/words.hpp"
 
 namespace gpuward::report {
@@ -168,9 +169,9 @@ class Judge {
   }
 
   Finding throttled(const Symptoms& gpu) const {
-    const char* cause = (gpu.throttle_reasons & 0x60) != 0   ? "heat"
-                        : (gpu.throttle_reasons & 0x80) != 0 ? "the power brake"
-                                                             : "the hardware";
+    const char* cause = (gpu.throttle_reasons & kThermalSlowdowns) != 0 ? "heat"
+                        : (gpu.throttle_reasons & kPowerBrake) != 0     ? "the power brake"
+                                                                        : "the hardware";
     return about(Rule::JobThrottled, gpu, fmt::format("slowed by {} for {}", cause, span_text(gpu.throttled_s)),
                  gpu.throttled)
         .with("throttled_s", *gpu.throttled_s)

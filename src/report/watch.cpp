@@ -1,12 +1,11 @@
 #include "report/watch.hpp"
 
+#include "core/clock_events.hpp"
+
 namespace gpuward::report {
 namespace {
 
 using enum Channel;
-
-constexpr uint64_t kPowerCap = 0x4;
-constexpr uint64_t kSlowdowns = 0x8 | 0x20 | 0x40 | 0x80;
 
 }  // namespace
 

@@ -197,6 +197,15 @@ Card steady(int gpus, double seconds, double utilization) {
   });
 }
 
+TEST(Card, ListsNodesAsTheClustersPageDoes) {
+  CardBuilder builder({}, {});
+  for (const auto* node : {"b1", "a10", "a9", "aa1"}) builder.add(builder.open_gpu({node}), {});
+  Strings nodes;
+  const Card card = builder.finish();
+  for (const auto& gpu : card.gpus) nodes.push_back(gpu.node);
+  EXPECT_THAT(nodes, ElementsAre("a9", "a10", "aa1", "b1"));
+}
+
 TEST(Workflow, WeighsJobsByGpuHours) {
   const Card all = workflow_of(std::vector{steady(3, 3600, 1), steady(1, 3600, 0.2), card_of(0, 0, 1, nullptr)}, "all");
   EXPECT_THAT(all.summary.utilization, Optional(DoubleNear(0.8, 1e-9)));
