@@ -1,71 +1,12 @@
 #include "traces/document.hpp"
 
 #include <cmath>
-#include <unordered_map>
-
-#include "importer/json_tokens.hpp"
 
 namespace gpuward::traces {
 namespace {
 
-using Kind = Document::Kind;
-using Token = importer::JsonTokens::Kind;
-
 constexpr size_t kMostMembersSearched = 64;
 constexpr size_t kLongestInteger = 32;
-constexpr size_t kMostDepth = 64;
-constexpr size_t kMostTokens = 8 * Document::kMostValues;
-
-class JsonBuilder {
- public:
-  JsonBuilder() { document_.nodes.push_back({Kind::List}); }
-
-  size_t depth() const { return open_.size() - 1; }
-  bool is_full() const { return document_.nodes.size() > Document::kMostValues || bytes_ > Document::kMostBytes; }
-
-  void open(Kind kind) {
-    const auto& items = document_.nodes[open_.back()].items;
-    const bool is_member = document_.nodes[open_.back()].kind == Kind::Map && items.size() % 2 == 1;
-    if (ignored_depth_ == 0) {
-      const bool is_frames = is_member && document_.nodes[items.back()].text == "frames";
-      open_.push_back(add({kind}));
-      append(open_[open_.size() - 2], open_.back());
-      if (is_frames) ignored_depth_ = 1;
-    } else {
-      ++ignored_depth_;
-    }
-  }
-
-  void close() {
-    if (ignored_depth_ == 0 || --ignored_depth_ == 0) open_.pop_back();
-  }
-
-  void scalar(const std::string& text) {
-    if (ignored_depth_ > 0) return;
-    const auto [known, is_new] = scalars_.try_emplace(text);
-    if (is_new) known->second = add({Kind::Scalar, text});
-    append(open_.back(), known->second);
-  }
-
-  Document finish() {
-    if (document_.nodes[0].items.size() == 1) document_.top = document_.nodes[0].items[0];
-    return std::move(document_);
-  }
-
- private:
-  uint32_t add(Document::Node node) {
-    bytes_ += node.text.size();
-    document_.nodes.push_back(std::move(node));
-    return static_cast<uint32_t>(document_.nodes.size() - 1);
-  }
-  void append(uint32_t to, uint32_t item) { document_.nodes[to].items.push_back(item); }
-
-  Document document_;
-  std::vector<uint32_t> open_{0};
-  std::unordered_map<std::string, uint32_t> scalars_;  // Most are the same few keys.
-  size_t ignored_depth_ = 0;
-  size_t bytes_ = 0;
-};
 
 }  // namespace
 
@@ -81,32 +22,6 @@ Value Value::operator[](std::string_view name) const {
     if (key(i) == name) return at(i);
   }
   return {};
-}
-
-Result<Document> read_json(importer::Buffer& text) {
-  importer::JsonTokens tokens(text);
-  JsonBuilder builder;
-  size_t count = 0;
-  for (Token token{}; (token = tokens.next()) != Token::End;) {
-    if (token == Token::Scalar) {
-      if (builder.depth() > 0) builder.scalar(tokens.scalar());
-    } else if (token != Token::Close) {
-      builder.open(token == Token::Object ? Kind::Map : Kind::List);
-    } else if (builder.depth() > 0) {
-      builder.close();
-    } else {
-      return failure("line {} closes a bracket that is not open", tokens.line());
-    }
-    if (builder.depth() > kMostDepth)
-      return failure("line {} nests deeper than the limit of {}", tokens.line(), kMostDepth);
-    if (builder.is_full() || ++count > kMostTokens)
-      return failure("it holds more than the limit for one file; give each rank's dump a file of its own");
-  }
-  if (!text.error().empty()) return tl::unexpected(text.error());
-  if (tokens.met_long_scalar())
-    return failure("line {} has a value longer than the limit of {} KiB", tokens.line(), importer::kLongestLine >> 10);
-  if (builder.depth() > 0) return failure("the JSON is cut short at line {}", tokens.line());
-  return builder.finish();
 }
 
 }  // namespace gpuward::traces
