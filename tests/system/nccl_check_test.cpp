@@ -79,6 +79,9 @@ TEST_F(NcclCheck, TheBundleIsSmallAndFindsNcclByOptionOrInPython) {
   for (const auto& entry : fs::recursive_directory_iterator(bundle))
     bytes += entry.is_regular_file() ? entry.file_size() : 0;
   EXPECT_LT(bytes, 64U << 20);
+  const std::string rank = read(bundle + "/bin/gpuward-nccl-rank");
+  for (const char* needless : {"libstdc++.so", "GLIBC_2.35", "GLIBC_2.36"})
+    EXPECT_FALSE(contains(rank, needless)) << needless;
 
   const Strings argv{bundle + "/run", results, "--only", "nothing", "--nccl"};
   const auto with = [&](const std::string& library) {

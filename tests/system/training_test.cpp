@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "gpu/reader.hpp"
+#include "nccl/scanner.hpp"
 #include "node/job_tracker.hpp"
 #include "tests/support/simulated.hpp"
 
@@ -74,6 +75,35 @@ TEST_F(TrainingJob, NvmlListsARankUntilItIsKilled) {
   EXPECT_EQ(read_gpu(1).values[Metric::Utilization], 0);
   // A GPU that waits inside NCCL is busy.
   EXPECT_TRUE(eventually([&] { return read_gpu(0).values[Metric::Utilization] > 0.9; }));
+}
+
+TEST_F(TrainingJob, ThePluginTimesEveryOperationOfARank) {
+  auto shape = spec();
+  shape.ranks_per_node = 4, shape.tensor = 2, shape.pipeline = 2, shape.steps = 3, shape.has_plugin = true;
+  sim::Training job(shape);
+  for (int rank = 0; rank < job.size(); ++rank) ASSERT_EQ(job.process(rank).wait(os::Deadline::in(60)), 0) << job.log();
+  const auto look = nccl::Scanner(second.node.root(), 8, [](int) { return "7"; }).look();
+  ASSERT_EQ(look.processes.size(), 4);
+  for (const auto& [key, reading] : look.processes) {
+    EXPECT_GE(reading.id.rank, 4);
+    EXPECT_EQ(reading.progress.memberships.size(), 4);
+    // In each step, four micro-batches both ways with a collective and a send or a receive each, and two all-reduces.
+    EXPECT_EQ(std::ranges::count_if(reading.finished, [](const auto& each) { return each.end_ns > each.start_ns; }),
+              3 * 18);
+  }
+}
+
+TEST_F(TrainingJob, AnyUserCanRunARankOnAnOpenedNode) {
+  REQUIRE(geteuid() == 0, "root, to become another user");
+  sim::open_to_ranks(first.path());
+  const std::string program = first.path() + "/gpuward-sim-rank";
+  ASSERT_EQ(run({"/bin/cp", os::helper_path("gpuward-sim-rank"), program}).code, 0);
+  ASSERT_EQ(chown(second.path().c_str(), 4321, 4321), 0);
+  const Ran ran = run({"/usr/bin/setpriv", "--reuid=4321", "--regid=4321", "--clear-groups", program, "--meet",
+                       second.path(), "--node", first.path(), "--steps", "1"},
+                      {"SLURM_STEP_GPUS=2,5", "SLURM_LOCALID=1"});
+  EXPECT_EQ(ran.code, 0) << ran.err;
+  EXPECT_GT(first.node.gpu(5).energy_j, first.node.gpu(2).energy_j);
 }
 
 TEST_F(TrainingJob, AHotGpuSlowsEveryStep) {
