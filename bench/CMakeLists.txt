@@ -1,2 +1,13 @@
 gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp hooks.cpp hub.cpp agent.cpp logs.cpp report.cpp USES sim report)
 target_compile_definitions(gpuward-bench PRIVATE GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+gpuward_tool(plugin-cost SOURCES plugin_cost.cpp USES ${CMAKE_DL_LIBS})
+# The rig's own time is in every figure, so it is built with nothing that would add to it.
+target_compile_options(plugin-cost PRIVATE -U_GLIBCXX_ASSERTIONS -fno-stack-protector)
+set_target_properties(plugin-cost PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+add_library(plugin-empty MODULE plugin_empty.cpp)
+target_include_directories(plugin-empty PRIVATE ${PROJECT_SOURCE_DIR})
+target_sources(gpuward-bench PRIVATE plugin.cpp)
+target_link_libraries(gpuward-bench PRIVATE nccl)
+target_compile_definitions(gpuward-bench PRIVATE GPUWARD_EMPTY_PLUGIN="$<TARGET_FILE:plugin-empty>")
+add_dependencies(gpuward-bench plugin-cost plugin-empty)

@@ -10,8 +10,9 @@
 namespace gpuward::bench {
 
 struct Options {
-  std::string data;  // Holds fabric/sysfs and gpu/kernel.
-  std::string gcm;   // GCM's health_checks executable, if there is one to measure.
+  std::string data;       // Holds fabric/sysfs and gpu/kernel.
+  std::string gcm;        // GCM's health_checks executable, if there is one to measure.
+  std::string inspector;  // Likewise NVIDIA's NCCL Inspector plugin.
 };
 
 // An 8-GPU H100 node with a job on half of it and the recorded nine-NIC sysfs tree, configured by `gpuward init`. It
@@ -48,5 +49,6 @@ void bench_agent(const Options& options);
 void bench_logs(const Options& options);
 void bench_hub(const Options& options);
 void bench_report();
+void bench_plugin(const Options& options);
 
 }  // namespace gpuward::bench

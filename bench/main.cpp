@@ -8,10 +8,14 @@ int main(int argc, char** argv) {
     const std::string argument = argv[i];
     if ((argument == "--data" || argument == "--gcm") && i + 1 < argc) {
       (argument == "--data" ? options.data : options.gcm) = os::absolute(argv[++i]);
-    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report"}, argument)) {
+    } else if (argument == "--inspector" && i + 1 < argc) {
+      options.inspector = os::absolute(argv[++i]);
+    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report", "plugin"}, argument)) {
       chosen.push_back(argument);
     } else {
-      fmt::print("Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [--gcm HEALTH_CHECKS] [--data DIR]\n");
+      fmt::print(
+          "Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [plugin] [--gcm HEALTH_CHECKS] [--inspector "
+          "PLUGIN.so] [--data DIR]\n");
       fmt::print("Exits 1 if a target is missed.\n");
       return argument == "--help" ? 0 : 3;
     }
@@ -24,6 +28,7 @@ int main(int argc, char** argv) {
     if (chosen.empty() || has(chosen, "logs")) bench::bench_logs(options);
     if (chosen.empty() || has(chosen, "hub")) bench::bench_hub(options);
     if (chosen.empty() || has(chosen, "report")) bench::bench_report();
+    if (chosen.empty() || has(chosen, "plugin")) bench::bench_plugin(options);
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());
     return 3;

@@ -14,3 +14,6 @@ foreach(kind unit system rig)
   add_dependencies(${kind}-tests gpuward-gpu-check gpuward-reference)
   gtest_discover_tests(${kind}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES LABELS ${kind} ENVIRONMENT RC_PARAMS=seed=1)
 endforeach()
+
+add_subdirectory(fuzz)
+add_subdirectory(race)

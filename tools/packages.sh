@@ -10,7 +10,7 @@ readonly BUILD_PACKAGES=("${NODE_PACKAGES[@]}" g++ cmake ninja-build libfmt-dev 
   libcli11-dev libboost1.81-dev libcurl4-openssl-dev zlib1g-dev pkgconf libssl-dev libsqlite3-dev libsimdjson-dev
   libsnappy-dev libzstd-dev libmunge-dev libprotozero-dev)
 readonly DEVELOP_PACKAGES=(ccache mold libgtest-dev libgmock-dev librapidcheck-dev libpugixml-dev)
-readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python3)
+readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python3 clang-19 libclang-rt-19-dev)
 readonly BROWSER_PACKAGES=(chromium)
 readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2 util-linux)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git jq)

@@ -116,8 +116,8 @@ struct Scanner::State {
   }
 
   // The lock is asked first, so that what is read of an ended process is its last state.
-  std::optional<Reading> read(const Path& path, Followed& file, size_t rows) {
-    const auto alive = file.writer ? file.writer->look(file.fd.get(), path.name) : std::nullopt;
+  std::optional<Reading> read(Followed& file, size_t rows) {
+    const auto alive = file.writer ? file.writer->look(file.fd.get()) : std::nullopt;
     auto reading = file.reader.read(rows, !alive);
     if (!reading) {
       problems.emplace(file.job_key, "a plugin file is not read: " + reading.error());
@@ -146,7 +146,7 @@ Scanner::Look Scanner::look() {
   for (auto file = state.files.begin(); file != state.files.end();) {
     auto& [path, followed] = *file;
     const size_t rows = std::min(kRowsPerJob, kRowsInAll / places.size()) / places.at(followed.job_key);
-    auto reading = state.read(path, followed, rows);
+    auto reading = state.read(followed, rows);
     const bool has_ended = reading && (reading->liveness == Liveness::Exited || reading->liveness == Liveness::Killed);
     if (reading) look.processes.push_back({followed.job_key, std::move(*reading)});
     if (!has_ended) {

@@ -5,7 +5,7 @@
 namespace gpuward::nccl {
 namespace {
 
-constexpr size_t kMostMapsBytes = size_t{16} << 20;
+constexpr unsigned kExitingFlag = 4;
 
 // Asked as an open file description, so that a lock of our own process would show too.
 std::optional<int> lock_holder(int fd) {
@@ -16,15 +16,16 @@ std::optional<int> lock_holder(int fd) {
 
 struct Status {
   char state = '?';
-  std::string started;
+  std::string program;  // Empty if it is ending or gone.
 };
 
 Status read_status(const std::string& directory) {
   // The command's name, in brackets, may itself hold brackets and spaces.
   const std::string text = os::read_file(directory + "/stat", 4096).value_or("");
   const auto fields = words(after_last(text, ")").value_or(""));
-  if (fields.size() < 20) return {};
-  return {fields[0][0], std::string(fields[19])};
+  if (fields.size() < 26 || (to_number<unsigned>(fields[6]).value_or(0) & kExitingFlag)) return {};
+  // When the process started, and where its code and its stack lie, which exec() changes.
+  return {fields[0][0], fmt::format("{} {} {}", fields[19], fields[23], fields[25])};
 }
 
 std::string find_freezer(const os::Root& root, const std::string& directory) {
@@ -49,20 +50,16 @@ std::optional<Writer> Writer::of(const os::Root& root, int fd) {
   Writer writer;
   writer.pid_ = *holder;
   writer.directory_ = root / fmt::format("/proc/{}", *holder);
-  writer.started_ = read_status(writer.directory_).started;
+  writer.program_ = read_status(writer.directory_).program;
   writer.freezer_ = find_freezer(root, writer.directory_);
   return writer;
 }
 
-std::optional<Liveness> Writer::look(int fd, std::string_view name) {
+std::optional<Liveness> Writer::look(int fd) const {
   const bool is_locked = lock_holder(fd).has_value();
   const Status status = read_status(directory_);
-  // Closing any descriptor of the file drops the lock, but then the process still has it mapped. One that is ending
-  // gives up its memory before its descriptors.
-  if (!is_locked && (status.started != started_ ||
-                     !contains(os::read_file(directory_ + "/maps", kMostMapsBytes).value_or(""), name))) {
-    return std::nullopt;
-  }
+  // A process that closes any descriptor of the file drops the lock, and goes on writing.
+  if (!is_locked && (status.program.empty() || status.program != program_)) return std::nullopt;
   const bool is_stopped = status.state == 'T' || status.state == 't' || (status.state != 'R' && is_frozen());
   return is_stopped ? Liveness::Stopped : Liveness::Running;
 }

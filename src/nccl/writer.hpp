@@ -13,8 +13,8 @@ class Writer {
 
   // 0 if the process is outside our view of pids.
   int pid() const { return pid_; }
-  // Running or Stopped, or null once it has ended. `name` is the file's, in its directory.
-  std::optional<Liveness> look(int fd, std::string_view name);
+  // Running or Stopped, or null once it has ended.
+  std::optional<Liveness> look(int fd) const;
   std::optional<double> cpu_wait_s() const;
 
  private:
@@ -23,7 +23,7 @@ class Writer {
 
   int pid_ = 0;
   std::string directory_;  // Under /proc.
-  std::string started_;    // Tells it from a later process with its pid.
+  std::string program_;    // Tells it from whatever has its pid later.
   std::string freezer_;    // The file that tells whether its cgroup is frozen.
 };
 

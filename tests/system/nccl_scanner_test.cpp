@@ -76,7 +76,7 @@ TEST_F(NcclScanner, SeesAProcessStopAndGoOn) {
 TEST_F(NcclScanner, ReadsFrozenCgroupsAndCpuWaitUnderTheRoot) {
   const std::string process = root / fmt::format("/proc/{}", start(run_one).pid());
   fs::remove(root / "/proc");
-  write(process + "/stat", "9 (x) R (y) S 1 9 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 0 0\n");
+  write(process + "/stat", "9 (x) R (y) S 1 9 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 0 0 0 1 2 3\n");
   write(process + "/schedstat", "900 2500000000 7\n");
   for (const auto& [cgroup, path, thawed, frozen] :
        {std::tuple{"0::/job_7\n", "/sys/fs/cgroup/job_7/cgroup.events", "populated 1\nfrozen 0\n",
@@ -102,6 +102,17 @@ TEST_F(NcclScanner, DoesNotTakeAProcessThatDroppedItsLockForDead) {
   rank.resume();
   EXPECT_EQ(look().liveness, Liveness::Running);
   kill(rank.pid(), SIGKILL);  // It is left a zombie.
+  EXPECT_TRUE(eventually([&] { return look().liveness == Liveness::Killed; }));
+}
+
+TEST_F(NcclScanner, TakesAProcessThatRunsAnotherProgramForEnded) {
+  auto& rank = start([](Script& nccl) {
+    run_one(nccl);
+    nccl.pause();
+    execl("/bin/sleep", "sleep", "600", nullptr);
+  });
+  look();
+  rank.release();
   EXPECT_TRUE(eventually([&] { return look().liveness == Liveness::Killed; }));
 }
 

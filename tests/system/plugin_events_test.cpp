@@ -321,8 +321,6 @@ TEST_P(PluginEvents, IsConsistentWhileWrittenStoppedOrKilled) {
     for (const uint32_t index : {0, 1}) {
       const Membership& membership = reading.progress.memberships.at(index);
       const Counts& counts = membership.collectives;
-      // Under version 4, a thread that is stopped for long enough can make a stamp look stale.
-      if (membership.trust == Trust::Drifted && version == 4) continue;
       ASSERT_EQ(membership.trust, Trust::Timed);
       ASSERT_TRUE(counts.enqueued >= counts.started && counts.started >= counts.finished);
       ASSERT_LE(counts.enqueued - counts.finished, kDepth);

@@ -1,0 +1,53 @@
+find_program(FUZZ_CXX clang++-19)
+
+# gpuward_fuzzer(NAME [SEEDER TOOL] SOURCES ... [LIBRARIES ...]): NAME.cpp under libFuzzer, ASan and UBSan, which ctest
+# runs for some seconds. SOURCES are the files of src/ that it needs, and are built again with Clang. TOOL is given a
+# directory to put the first inputs in.
+function(gpuward_fuzzer name)
+  cmake_parse_arguments(ARG "" "SEEDER" "SOURCES;LIBRARIES" ${ARGN})
+  # Only so that lint knows how the file is compiled.
+  add_library(fuzz-${name}-lint OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
+  target_include_directories(fuzz-${name}-lint PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+  if(NOT FUZZ_CXX)
+    add_test(NAME Fuzz.${name} COMMAND sh -c "echo needs clang++-19; [ \"$CI\" = true ] || exit 77; exit 1")
+    set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzz SKIP_RETURN_CODE 77)
+    return()
+  endif()
+
+  set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  set(here ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  file(MAKE_DIRECTORY ${here})
+  list(TRANSFORM ARG_SOURCES PREPEND src/)
+  foreach(source tests/fuzz/${name}.cpp ${ARG_SOURCES})
+    string(MAKE_C_IDENTIFIER ${source} object)
+    set(object ${here}/${object}.o)
+    add_custom_command(OUTPUT ${object} DEPENDS ${PROJECT_SOURCE_DIR}/${source} DEPFILE ${object}.d VERBATIM
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CXX} -std=c++20 -O1 -gline-tables-only ${flags} -w -D_GLIBCXX_ASSERTIONS
+              -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${PROJECT_SOURCE_DIR}/${source}
+              -o ${object})
+    list(APPEND objects ${object})
+  endforeach()
+  set(program ${PROJECT_BINARY_DIR}/bin/fuzz-${name})
+  list(TRANSFORM ARG_LIBRARIES PREPEND -l)
+  add_custom_command(OUTPUT ${program} DEPENDS ${objects} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/bin
+    COMMAND ${FUZZ_CXX} ${flags} ${objects} -lfmt ${ARG_LIBRARIES} -o ${program})
+  add_custom_target(fuzz-${name} ALL DEPENDS ${program} ${ARG_SEEDER})
+
+  set(seeder true)
+  if(ARG_SEEDER)
+    set(seeder $<TARGET_FILE:${ARG_SEEDER}>)
+  endif()
+  add_test(NAME Fuzz.${name} WORKING_DIRECTORY ${here} COMMAND sh -ec
+    "rm -rf corpus; mkdir corpus; \"$0\" corpus; exec \"$1\" -seed=1 -max_total_time=8 -timeout=60 -verbosity=0 -print_final_stats=1 corpus"
+    ${seeder} ${program})
+  set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzz)
+endfunction()
+
+add_executable(fuzz-nccl_file-seeder nccl_file_seeder.cpp)
+target_link_libraries(fuzz-nccl_file-seeder PRIVATE nccl ${CMAKE_DL_LIBS})
+add_dependencies(fuzz-nccl_file-seeder nccl-profiler-gpuward)
+set_target_properties(fuzz-nccl_file-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+target_include_directories(fuzz-nccl_file-seeder PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(fuzz-nccl_file-seeder PRIVATE -O0)
+gpuward_fuzzer(nccl_file SEEDER fuzz-nccl_file-seeder SOURCES nccl/file_reader.cpp nccl/tables.cpp core/text.cpp)
