@@ -13,6 +13,8 @@ constexpr Handle kInert = as(Kind::Inert, 0);
 constexpr int kCallTimeShift = 20;  // A call's handle holds its time in units of about a millisecond.
 
 Handle number_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
+void give(void** place, Handle handle) { *place = reinterpret_cast<void*>(handle); }
+constexpr Handle recast(Handle handle, Kind from, Kind to) { return handle ^ as(from, 0) ^ as(to, 0); }
 
 // The communicator that an event is about.
 struct Subject {
@@ -207,8 +209,10 @@ Handle start_transfer(const Subject& subject, Handle call, const abi::P2p& p2p) 
 // Channels ---------------------------------------------------------------------------------------------------------
 
 Flight* flight_of(Handle operation) {
-  Flight& flight = state.flights[operation % layout::kCalls];
-  return get(flight.handle) == operation ? &flight : nullptr;
+  Flight* flight = &state.flights[operation % layout::kCalls];
+  asm("" : "+r"(flight));  // Or GCC works the address out anew for each atomic field.
+  if (!flight) __builtin_unreachable();
+  return get(flight->handle) == operation ? flight : nullptr;
 }
 
 [[gnu::noinline]] void note_earliest_start(Handle operation, Flight& flight, uint64_t start_ns) {
@@ -227,13 +231,14 @@ Flight* flight_of(Handle operation) {
   if (get(flight.launch) > get(member.started_launch)) put(member.started_launch, get(flight.launch));
 }
 
-Handle start_channel(Handle operation, const abi::KernelCh& kernel) {
+void start_channel(Handle operation, const abi::KernelCh& kernel, void** handle) {
   Flight* flight = kind_of(operation) == Kind::Operation ? flight_of(operation) : nullptr;
-  if (!flight) return 0;
+  if (!flight) return give(handle, 0);
   put(flight->begun, get(flight->begun) + 1);
-  if (kernel.channel < get(flight->drifted_channels)) return as(Kind::DriftedChannel, operation);
+  if (kernel.channel < get(flight->drifted_channels))
+    return give(handle, recast(operation, Kind::Operation, Kind::DriftedChannel));
+  give(handle, recast(operation, Kind::Operation, Kind::Channel));
   if (kernel.start_ns < get(flight->start_ns)) note_earliest_start(operation, *flight, kernel.start_ns);
-  return as(Kind::Channel, operation);
 }
 
 [[gnu::noinline]] void finish(Handle operation, Flight& flight) {
@@ -251,11 +256,10 @@ Handle start_channel(Handle operation, const abi::KernelCh& kernel) {
   erase_call(*file, place);
 }
 
-void end_channel(Handle channel, uint64_t end_ns) {
-  const Handle operation = as(Kind::Operation, channel);
+void end_channel(Handle operation, uint64_t end_ns) {
   Flight* flight = flight_of(operation);
   if (!flight) return;
-  if (kind_of(channel) == Kind::Channel && end_ns > get(flight->end_ns)) put(flight->end_ns, end_ns);
+  if (end_ns > get(flight->end_ns)) put(flight->end_ns, end_ns);
   const uint8_t ended = get(flight->ended) + 1;
   put(flight->ended, ended);
   // NCCL gives no number of channels for a collective that the switches reduce.
@@ -263,9 +267,11 @@ void end_channel(Handle channel, uint64_t end_ns) {
 }
 
 int start_event(void* context, void** handle, uint64_t type, const abi::Event& event) {
-  const Handle started = type == abi::kKernelCh ? start_channel(number_of(event.parent), event.kernel)
-                                                : start_on_host(number_of(context), type, event);
-  *handle = reinterpret_cast<void*>(started);
+  if (type == abi::kKernelCh) [[likely]] {
+    start_channel(number_of(event.parent), event.kernel, handle);
+  } else {
+    give(handle, start_on_host(number_of(context), type, event));
+  }
   return 0;
 }
 
@@ -284,12 +290,16 @@ int stop_event(void* handle) {
   return 0;
 }
 
-int record_event(void* handle, int new_state, const uint64_t* argument) {
-  const Kind kind = kind_of(number_of(handle));
-  if (new_state == abi::kKernelChEnded && (kind == Kind::Channel || kind == Kind::DriftedChannel)) {
-    end_channel(number_of(handle), argument ? *argument : 0);
+[[gnu::flatten]] int record_event(void* handle, int new_state, const uint64_t* argument) {
+  const Handle number = number_of(handle);
+  if (new_state == abi::kKernelChEnded) [[likely]] {
+    if (kind_of(number) == Kind::Channel) [[likely]] {
+      end_channel(recast(number, Kind::Channel, Kind::Operation), argument ? *argument : 0);
+    } else if (kind_of(number) == Kind::DriftedChannel) {
+      end_channel(recast(number, Kind::DriftedChannel, Kind::Operation), 0);
+    }
   } else if (new_state == abi::kGroupEndEntered) {
-    enter_group_end(number_of(handle));
+    enter_group_end(number);
   }
   return 0;
 }

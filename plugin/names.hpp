@@ -31,17 +31,12 @@ inline constexpr Named<Function> kFunctions[] = {{"AllReduce", Function::AllRedu
                                                  {"Broadcast", Function::Broadcast},
                                                  {"Reduce", Function::Reduce}};
 
-inline constexpr Named<Datatype> kDatatypes[] = {{"ncclBfloat16", Datatype::Bfloat16},
-                                                 {"ncclFloat32", Datatype::Float32},
-                                                 {"ncclInt8", Datatype::Int8},
-                                                 {"ncclFloat16", Datatype::Float16},
-                                                 {"ncclInt64", Datatype::Int64},
-                                                 {"ncclInt32", Datatype::Int32},
-                                                 {"ncclFloat8e4m3", Datatype::Float8e4m3},
-                                                 {"ncclFloat8e5m2", Datatype::Float8e5m2},
-                                                 {"ncclFloat64", Datatype::Float64},
-                                                 {"ncclUint32", Datatype::Uint32},
-                                                 {"ncclUint64", Datatype::Uint64}};
+// Each follows "nccl".
+inline constexpr Named<Datatype> kDatatypes[] = {
+    {"Bfloat16", Datatype::Bfloat16},     {"Float32", Datatype::Float32},       {"Int8", Datatype::Int8},
+    {"Float16", Datatype::Float16},       {"Int64", Datatype::Int64},           {"Int32", Datatype::Int32},
+    {"Float8e4m3", Datatype::Float8e4m3}, {"Float8e5m2", Datatype::Float8e5m2}, {"Float64", Datatype::Float64},
+    {"Uint32", Datatype::Uint32},         {"Uint64", Datatype::Uint64}};
 
 constexpr Function function_of(const nccl::layout::Shape& shape) { return static_cast<Function>(shape.function); }
 
@@ -51,7 +46,9 @@ constexpr uint64_t bytes_of(const nccl::layout::Shape& shape) {
 
 inline nccl::layout::Shape shape_of(const char* function_name, const char* datatype_name, uint64_t count, int peer) {
   const Function function = look_up(function_name, kFunctions, Function::Other);
-  const Datatype datatype = look_up(datatype_name, kDatatypes, Datatype::Unknown);
+  const char* type = datatype_name;
+  const bool has_prefix = type && type[0] == 'n' && type[1] == 'c' && type[2] == 'c' && type[3] == 'l';
+  const Datatype datatype = has_prefix ? look_up(type + 4, kDatatypes, Datatype::Unknown) : Datatype::Unknown;
   return {count, synchronises(function) ? 0 : peer, static_cast<uint16_t>(function), static_cast<uint16_t>(datatype)};
 }
 
