@@ -1,4 +1,5 @@
-gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp hooks.cpp hub.cpp agent.cpp logs.cpp report.cpp USES sim report)
+gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp accuracy.cpp agent.cpp analysis.cpp hooks.cpp hub.cpp logs.cpp
+                                   plugin.cpp report.cpp USES sim sim_parallel nccl report)
 target_compile_definitions(gpuward-bench PRIVATE GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 gpuward_tool(plugin-cost SOURCES plugin_cost.cpp USES ${CMAKE_DL_LIBS})
@@ -7,7 +8,5 @@ target_compile_options(plugin-cost PRIVATE -U_GLIBCXX_ASSERTIONS -fno-stack-prot
 set_target_properties(plugin-cost PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 add_library(plugin-empty MODULE plugin_empty.cpp)
 target_include_directories(plugin-empty PRIVATE ${PROJECT_SOURCE_DIR})
-target_sources(gpuward-bench PRIVATE plugin.cpp)
-target_link_libraries(gpuward-bench PRIVATE nccl)
 target_compile_definitions(gpuward-bench PRIVATE GPUWARD_EMPTY_PLUGIN="$<TARGET_FILE:plugin-empty>")
 add_dependencies(gpuward-bench plugin-cost plugin-empty)

@@ -10,9 +10,11 @@
 namespace gpuward::bench {
 
 struct Options {
-  std::string data;       // Holds fabric/sysfs and gpu/kernel.
-  std::string gcm;        // GCM's health_checks executable, if there is one to measure.
-  std::string inspector;  // Likewise NVIDIA's NCCL Inspector plugin.
+  std::string data;         // Holds fabric/sysfs and gpu/kernel.
+  std::string gcm;          // GCM's health_checks executable, if there is one to measure.
+  std::string inspector;    // Likewise NVIDIA's NCCL Inspector plugin.
+  uint64_t seed = 2000000;  // Of the first modelled job. The analysis is tuned on seeds below this.
+  size_t jobs = 6000;
 };
 
 // An 8-GPU H100 node with a job on half of it and the recorded nine-NIC sysfs tree, configured by `gpuward init`. It
@@ -50,5 +52,7 @@ void bench_logs(const Options& options);
 void bench_hub(const Options& options);
 void bench_report();
 void bench_plugin(const Options& options);
+void bench_accuracy(const Options& options);
+void bench_analysis();
 
 }  // namespace gpuward::bench

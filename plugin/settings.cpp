@@ -82,7 +82,7 @@ void read_settings(Settings& settings) {
   if (const char* directory = variable("GPUWARD_NCCL_DIR")) {
     snprintf(settings.directory, sizeof settings.directory, "%s", directory);
   } else if (const int job = number_in("SLURM_JOB_ID"); job >= 0) {
-    snprintf(settings.directory, sizeof settings.directory, "/run/gpuward-nccl/%d", job);
+    snprintf(settings.directory, sizeof settings.directory, "/run/gpuward_nccl/%d", job);
   }
 }
 

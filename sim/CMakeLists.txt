@@ -1,7 +1,7 @@
 add_library(sim STATIC faults.cpp models.cpp node.cpp played_node.cpp played_ranks.cpp running_agent.cpp scenario.cpp workload.cpp)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim PUBLIC node)
-gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp demo_cluster.cpp USES sim)
+gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp demo_cluster.cpp demo_story.cpp USES sim)
 
 # It has another name here, outside the loader's path, and becomes libnvidia-ml.so.1 only inside a simulated root.
 add_library(simulated-nvml MODULE nvml.cpp)
@@ -14,6 +14,12 @@ target_include_directories(sim_nccl PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim_nccl PUBLIC os ${CMAKE_DL_LIBS})
 target_sources(sim PRIVATE gpu_context.cpp training.cpp)
 gpuward_executable(gpuward-sim-rank libexec/gpuward SOURCES rank_main.cpp USES sim sim_nccl)
+
+# Whole jobs as a model, for tests and benchmarks of the analysis.
+add_library(sim_parallel STATIC EXCLUDE_FROM_ALL parallel/cluster.cpp parallel/job.cpp parallel/plan.cpp parallel/program.cpp
+                                                 parallel/trial.cpp)
+target_include_directories(sim_parallel PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(sim_parallel PUBLIC diagnosis link nccl)
 
 configure_file(tour.toml ${PROJECT_BINARY_DIR}/share/gpuward/tour.toml COPYONLY)
 install(FILES tour.toml DESTINATION share/gpuward)

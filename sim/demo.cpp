@@ -1,12 +1,14 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <future>
 
 #include "core/json.hpp"
 #include "node/render.hpp"
 #include "os/log.hpp"
 #include "os/paths.hpp"
 #include "sim/demo_cluster.hpp"
+#include "sim/demo_story.hpp"
 #include "sim/scenario.hpp"
 
 namespace gpuward::sim {
@@ -103,12 +105,17 @@ void run_demo(const Scenario& scenario, const DemoOptions& options) {
       "has\n"
       "also been played three hours of made-up jobs.\n");
   const DemoCluster cluster(directory.path());
-  Tour tour(directory.path() + "/sim1", scenario, cluster);
+  Story story(cluster, interrupted);
+  // It plays on other nodes while the tour is told.
+  auto told = std::async(std::launch::async, [&] { return scenario.has_training ? story.play() : ""; });
+  Tour tour(cluster.root_of("sim1"), scenario, cluster);
   tour.show_check();
   say("\n");
   for (const auto& job : scenario.jobs) tour.start_job(job);
   tour.show_metrics();
   tour.play(scenario.events);
+  if (scenario.has_training && !interrupted) say("\nMeanwhile, training jobs are going wrong on two other nodes...\n");
+  say(told.get());
   if (interrupted) return;
 
   for (const Strings& command :

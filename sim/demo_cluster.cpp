@@ -7,6 +7,9 @@
 namespace gpuward::sim {
 namespace {
 
+// Cut from minutes to seconds, so that the demo is short.
+constexpr const char* kShortWaits = "why.stall_s = 1.5\nwhy.slow_s = 6\n";
+
 struct PastJob {
   const char* id;
   const char* name;
@@ -30,34 +33,41 @@ constexpr PastJob kHistory[] = {
 
 }  // namespace
 
-int start_job(Node& node, const DemoJob& job) {
+int run_hook(const std::string& root, const std::string& event, const DemoJob& job) {
   Strings gpus;
   for (const int gpu : job.gpus) gpus.push_back(std::to_string(gpu));
+  const auto hook =
+      must(os::run({{product_path("gpuward-" + event), "--root", root},
+                    {"SLURM_CLUSTER_NAME=simulated", fmt::format("SLURM_JOB_ID={}", job.id),
+                     "SLURM_JOB_ACCOUNT=" + job.account, "SLURM_JOB_USER=demo", "SLURM_JOB_PARTITION=train",
+                     "SLURM_JOB_GPUS=" + join(gpus, ","), "CUDA_VISIBLE_DEVICES="}},
+                   os::Deadline::in(20)));
+  return hook.exit_code.value_or(-1);
+}
+
+int start_job(Node& node, const DemoJob& job) {
+  const int code = run_hook(node.root() / "", "prolog", job);
   const std::string id = std::to_string(job.id);
-  const auto prolog = must(os::run(
-      {{product_path("gpuward-prolog"), "--root", node.root() / ""},
-       {"SLURM_CLUSTER_NAME=simulated", "SLURM_JOB_ID=" + id, "SLURM_JOB_ACCOUNT=" + job.account, "SLURM_JOB_USER=demo",
-        "SLURM_JOB_PARTITION=train", "SLURM_JOB_GPUS=" + join(gpus, ","), "CUDA_VISIBLE_DEVICES="}},
-      os::Deadline::in(20)));
   for (const int gpu : job.gpus) {
     node.start_process(gpu, 41000 + gpu, "python", "/system.slice/slurmstepd.scope/job_" + id + "/step_0/user/task_0",
                        31508);
     node.set_load(gpu, 0.97);
   }
-  return prolog.exit_code.value_or(-1);
+  return code;
 }
 
-DemoCluster::DemoCluster(const std::string& directory) : directory_(directory + "/hub") {
-  must(os::replace_file(directory_ + std::string(os::paths::kConfig),
-                        "hub.listen = \"127.0.0.1:0\"\nhub.cluster = \"simulated\"\nhub.poll_s = 0.5\n", 0644,
-                        os::Durability::Volatile));
-  hub_.emplace(directory_);
+DemoCluster::DemoCluster(const std::string& directory) : directory_(directory) {
+  must(os::replace_file(
+      root_of("hub") + std::string(os::paths::kConfig),
+      "hub.listen = \"127.0.0.1:0\"\nhub.cluster = \"simulated\"\nhub.poll_s = 0.5\n" + std::string(kShortWaits), 0644,
+      os::Durability::Volatile));
+  hub_.emplace(root_of("hub"));
   play_history();
   for (const std::string name : {"sim2", "sim3", "sim4"}) {
-    Node node = Node::create(directory + "/" + name, {});
-    node.write(std::string(os::paths::kConfig), node_config(name));
-    agents_.emplace_back(directory + "/" + name);
-    if (name != "sim4") start_job(node, {4810, "research", {0, 1, 2, 3, 4, 5, 6, 7}});
+    Node node = Node::create(root_of(name), {});
+    node.write(std::string(os::paths::kConfig), node_config(name) + "agent.interval_s = 0.25\n" + kShortWaits);
+    agents_.emplace_back(root_of(name));
+    if (name != "sim4") start_job(node, {4810, "research", {0, 1, 2, 3}});
   }
 }
 
@@ -70,7 +80,7 @@ std::string DemoCluster::node_config(const std::string& name) const {
 }
 
 void DemoCluster::play_history() const {
-  auto hub = link::Client::of_node({.url = url()}, os::Root(directory_), "");
+  auto hub = link::Client::of_node({.url = url()}, os::Root(root_of("hub")), "");
   std::vector<PlayedNode> nodes;
   for (uint64_t number = 1; number <= 4; ++number) nodes.emplace_back(fmt::format("sim{}", number), number);
   const double now = std::floor(os::now().wall);
@@ -92,7 +102,7 @@ void DemoCluster::play_history() const {
 }
 
 std::string DemoCluster::ask(const Strings& arguments) const {
-  Strings argv{product_path("gpuward"), "--root", directory_, "--hub", url()};
+  Strings argv{product_path("gpuward"), "--root", root_of("hub"), "--hub", url()};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
   const auto output = must(os::run({argv, {"GPUWARD_TOKEN="}}, os::Deadline::in(60)));
   return output.out + output.err;

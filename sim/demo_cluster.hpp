@@ -8,6 +8,8 @@
 
 namespace gpuward::sim {
 
+// Runs a node's real "prolog" or "epilog" as Slurm would, and gives its exit code.
+int run_hook(const std::string& root, const std::string& event, const DemoJob& job);
 // Starts a job through the node's real prolog, as Slurm would, and loads its GPUs. Gives the prolog's exit code.
 int start_job(Node& node, const DemoJob& job);
 
@@ -24,6 +26,7 @@ class DemoCluster {
   // The output of `gpuward --hub URL ARGUMENTS`.
   std::string ask(const Strings& arguments) const;
   const std::string& url() const { return hub_->url(); }
+  std::string root_of(const std::string& name) const { return directory_ + "/" + name; }
 
  private:
   void play_history() const;

@@ -26,6 +26,7 @@ struct Scenario {
   std::string config;  // The demo gives this to gpuward.
   std::vector<DemoJob> jobs;
   std::vector<Event> events;  // In order of time.
+  bool has_training = false;  // The demo also tells of training jobs that go wrong.
 };
 
 Scenario load_scenario(const std::string& path);

@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_library(test_support STATIC support/hub.cpp support/support.cpp support/simulated.cpp)
-target_link_libraries(test_support PUBLIC sim agent hub importer traces GTest::gmock GTest::gtest_main rapidcheck)
+target_link_libraries(test_support PUBLIC sim sim_parallel agent hub importer traces GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_definitions(test_support PUBLIC GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GPUWARD_CXX="${CMAKE_CXX_COMPILER}")
 # The tests' own speed does not matter, and they build three times as fast.
 target_compile_options(test_support PUBLIC -O0)

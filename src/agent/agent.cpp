@@ -4,6 +4,7 @@
 
 #include "agent/hook_server.hpp"
 #include "agent/node_report.hpp"
+#include "agent/ranks.hpp"
 #include "agent/responder.hpp"
 #include "agent/samples.hpp"
 #include "agent/uplink.hpp"
@@ -60,7 +61,9 @@ class Agent {
         config_(monitor_.config()),
         responder_(std::in_place, node::make_actor(monitor_, false)),
         checks_(checks_of(config_, config_.periodic)),
-        traffic_([root](Depth) { return read_traffic(root); }, 5) {
+        traffic_([root](Depth) { return read_traffic(root); }, 5),
+        rank_reader_(monitor_),
+        ranks_([this](Depth) { return read_ranks(); }, 5) {
     if (Uplink::is_wanted(config_)) uplink_.emplace(config_, root, [this] { return monitor_.node_name(); });
     if (auto read = profiling_source(config_, root)) profiling_.emplace(std::move(read), 5);
     const auto slurm = slurm::Client::open(root, config_.slurm);
@@ -79,9 +82,7 @@ class Agent {
   os::HttpResponse answer(const os::HttpRequest& request) {
     if (request.path != "/metrics") return {.status = 404, .body = "gpuward agent: the metrics are at /metrics\n"};
     if (request.method != "GET") return {.status = 405, .body = "Use GET.\n"};
-    std::unique_lock lock(mutex_);
-    const auto view = view_;
-    lock.unlock();
+    const auto view = latest_view();
     if (!view) return {.status = 503, .body = "The first sample is not in yet.\n"};
     SampleSet samples = to_samples(*view, config_, os::uptime());
     if (uplink_) uplink_->describe(samples);
@@ -108,14 +109,26 @@ class Agent {
   }
 
  private:
+  std::shared_ptr<const View> latest_view() {
+    const std::lock_guard lock(mutex_);
+    return view_;
+  }
+
+  Result<SampleSet> read_ranks() {
+    const auto view = latest_view();
+    return view ? rank_reader_.read(view->snapshot.observed) : SampleSet{};
+  }
+
   void sample() {
     Strings sources{"gpu", "fabric", "host"};
     if (storage_timer_.due()) sources.emplace_back("storage");
     // A slow source is not waited for: its answer is used when it comes. At the start there is nothing else to use.
     const auto deadline = os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1);
     const uint64_t traffic = traffic_.request(Depth::Full);
+    const uint64_t ranks = ranks_.request(Depth::Full);
     monitor_.sources().refresh(sources, Depth::Full, deadline);
     traffic_.wait(traffic, deadline);
+    ranks_.wait(ranks, deadline);
     if (!view_) return;
     const auto& observed = view_->snapshot.observed;
     const auto lacks_gpm = [](const gpu::GpuState& gpu) {
@@ -134,6 +147,7 @@ class Agent {
         std::make_shared<View>(View{monitor_.judge_latest({.checks = checks_, .deadline = os::Deadline::in(0)})});
     view->from_hooks = hooks.latest_findings();
     view->traffic = traffic_.latest();
+    view->ranks = ranks_.latest();
     if (const auto latest = profiling_ ? profiling_->latest() : node::Collected<gpu::Profiling>{};
         latest.health.duration) {
       view->more_collectors["dcgm"] = latest.health;
@@ -178,6 +192,8 @@ class Agent {
   std::optional<Responder> responder_;
   const Strings checks_;
   node::Collector<SampleSet> traffic_;
+  RankReader rank_reader_;
+  node::Collector<SampleSet> ranks_;
   std::optional<Uplink> uplink_;
   NewSamples new_samples_;
   std::optional<node::Collector<gpu::Profiling>> profiling_;
@@ -186,7 +202,7 @@ class Agent {
   Every lookup_timer_{0.5};
   Every lookup_retry_timer_{kLookupRetry};
 
-  std::mutex mutex_;  // The HTTP thread reads the view that the main thread replaces.
+  std::mutex mutex_;  // Other threads read the view that the main thread replaces.
   std::shared_ptr<const View> view_;
 };
 

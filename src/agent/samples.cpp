@@ -152,6 +152,7 @@ void add_collectors(const View& view, double now, SampleSet& set) {
                      {"storage", observed.readings.storage.health},
                      {"kernel", observed.kernel},
                      {"traffic", view.traffic.health},
+                     {"nccl", view.ranks.health},
                      {"jobs", observed.allocations.health}});
   const auto* gpus = observed.readings.gpu.current();
   const bool has_no_gpus = gpus && gpus->on_bus.empty() && !observed.gpus_read_at &&
@@ -198,6 +199,7 @@ SampleSet gather(const View& view, const Config& config, double now, Wanted want
     for (const auto& filesystem : *filesystems) add_filesystem(filesystem, config.storage, set);
   }
   if (const auto traffic = value_of("traffic", view.traffic)) append(*traffic, set);
+  if (const auto ranks = value_of("nccl", view.ranks)) append(*ranks, set);
   add_findings(view, node, set);
   add_collectors(view, now, set);
   set.add(BuildInfo, set.part({{"version", GPUWARD_VERSION}}), 1);

@@ -15,6 +15,7 @@ struct View {
   std::map<std::string, node::CollectorHealth> more_collectors;
   Findings from_hooks;                 // The latest results of the checks that only hooks run.
   node::Collected<SampleSet> traffic;  // What only report cards need.
+  node::Collected<SampleSet> ranks;
 
   Findings findings() const;
 };

@@ -38,6 +38,15 @@ struct ReportOptions {
   bool link = false;
 };
 
+struct WhyOptions {
+  std::string job;
+  std::optional<int> attempt;
+  std::optional<std::string> node;
+  double days = 7;
+  Strings files;
+  bool link = false;
+};
+
 struct StatusOptions {
   Strings nodes;
   bool link = false;
@@ -60,6 +69,7 @@ Result<int> check(const Globals& globals, const CheckOptions& options);
 Result<int> logs(const Globals& globals, Strings files);
 Result<int> init(const Globals& globals, const InitOptions& options);
 Result<int> report_card(const Globals& globals, const ReportOptions& options);
+Result<int> tell_why(const Globals& globals, const WhyOptions& options);
 Result<int> run_hub(const Globals& globals);
 Result<int> tokens(const Globals& globals, const TokenOptions& options);
 Result<int> status(const Globals& globals, const StatusOptions& options);

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "core/json.hpp"
+#include "os/process.hpp"
 
 namespace gpuward::cli {
 namespace {
@@ -10,6 +11,23 @@ namespace {
 constexpr double kPatience = 10 * kMinute;
 
 }  // namespace
+
+// The last task of an array has the array's own id, which would mean all the tasks.
+std::string own_job() {
+  const std::string task = os::environment_variable("SLURM_ARRAY_TASK_ID");
+  const std::string array = os::environment_variable("SLURM_ARRAY_JOB_ID");
+  return task.empty() || array.empty() ? os::environment_variable("SLURM_JOB_ID") : array + "_" + task;
+}
+
+Result<> check_job_id(std::string_view id) {
+  if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_") != id.npos) {
+    return failure("\"{}\" is not a job's id, such as 4812 or 4812_3{}", id,
+                   os::exists(std::string(id)) ? "; read a file with --from"
+                   : contains(id, "+")         ? "; a part of a heterogeneous job has the sum as its id"
+                                               : "");
+  }
+  return {};
+}
 
 Result<std::string> ask_hub(link::Client& hub, const std::string& path) {
   auto body = hub.get(path, os::Deadline::in(kPatience));

@@ -4,6 +4,10 @@
 
 namespace gpuward::cli {
 
+// The job that this process runs in, or nothing.
+std::string own_job();
+Result<> check_job_id(std::string_view id);
+
 // A GET, with a hint for someone whose hub does not answer.
 Result<std::string> ask_hub(link::Client& hub, const std::string& path);
 

@@ -45,6 +45,21 @@ void add_file_options(CLI::App& command, FileOptions& from) {
       ->check(CLI::IsMember({"dmy", "mdy"}));
 }
 
+void add_why_options(CLI::App& command, WhyOptions& options) {
+  auto* job = command.add_option("JOB", options.job, "A job, or a task such as 12_3 (default: $SLURM_JOB_ID)");
+  auto* attempt =
+      command.add_option("--attempt", options.attempt, "The run of a requeued job, from 0 (default: the latest)")
+          ->type_name("N");
+  auto* node = command.add_option("--node", options.node, "Tell a node's story instead")
+                   ->type_name("NODE")
+                   ->excludes(job, attempt);
+  command.add_option("--days", options.days, "How far back that goes (default: 7)")->type_name("N")->needs(node);
+  auto* link = command.add_flag("--link", options.link, "Print a signed link to the same on the hub's page");
+  command.add_option("--from", options.files, "PyTorch Flight Recorder dumps, or CSV traces of operations, of one job")
+      ->type_name("FILE")
+      ->excludes(job, attempt, node, link);
+}
+
 // Where the command's name is, after any global options.
 Strings::const_iterator find_command(const Strings& arguments) {
   auto word = arguments.begin();
@@ -119,6 +134,11 @@ Result<int> run(Strings arguments) {
   add_file_options(*report_command, report_options.from);
   report_command->get_option("--from")->excludes(jobs, attempt, link);
   report_command->add_flag("--compare", report_options.compare, "Set the runs side by side, each against the first");
+
+  WhyOptions why_options;
+  add_why_options(*add("why", "Name the rank and the hardware behind a job's hang, slowdown or failure",
+                       [&] { return tell_why(globals, why_options); }),
+                  why_options);
 
   bool dry_run = false;
   add("agent", "Watch this node, act on faults, and serve /metrics", [&] {

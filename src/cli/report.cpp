@@ -3,31 +3,18 @@
 #include "cli/commands.hpp"
 #include "cli/hub_calls.hpp"
 #include "os/log.hpp"
-#include "os/process.hpp"
 #include "pages/pages.hpp"
 #include "report/text.hpp"
 
 namespace gpuward::cli {
 namespace {
 
-// The last task of an array has the array's own id, which would mean all the tasks.
-std::string own_job() {
-  const std::string task = os::environment_variable("SLURM_ARRAY_TASK_ID");
-  const std::string array = os::environment_variable("SLURM_ARRAY_JOB_ID");
-  return task.empty() || array.empty() ? os::environment_variable("SLURM_JOB_ID") : array + "_" + task;
-}
-
 Result<std::string> query_of(const ReportOptions& options) {
   const std::string list = options.jobs.empty() ? own_job() : join(options.jobs, ",");
   if (list.empty())
     return failure("name a job, or telemetry files with --from; outside a job there is no $SLURM_JOB_ID");
   for (const auto id : split(list, ',')) {
-    if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_") != id.npos) {
-      return failure("\"{}\" is not a job's id, such as 4812 or 4812_3{}", id,
-                     os::exists(std::string(id)) ? "; read a file with --from"
-                     : contains(id, "+")         ? "; a part of a heterogeneous job has the sum as its id"
-                                                 : "");
-    }
+    if (const auto checked = check_job_id(id); !checked) return failure(checked);
   }
   return fmt::format("cards?jobs={}{}{}", list, options.compare ? "&compare=true" : "",
                      options.attempt ? fmt::format("&attempt={}", *options.attempt) : "");

@@ -73,6 +73,7 @@ std::string node_text(const NodeView& node, Instant now, Style style) {
                 : node.agent == "silent" ? "agent silent for " + ago(*node.last_seen, now)
                                          : node.verdict};
   if (!node.slurm_state.empty()) facts.push_back(node.slurm_state);
+  if (node.suspected_in > 0) facts.push_back("a suspect in " + counted(static_cast<size_t>(node.suspected_in), "job"));
   if (node.dropped_samples + node.dropped_events > 0)
     facts.push_back(
         fmt::format("its spool has dropped {} values and {} events", node.dropped_samples, node.dropped_events));
@@ -94,7 +95,8 @@ std::string status_text(const link::Status& status, const std::vector<NodeView>&
     findings.insert(findings.end(), node.findings.begin(), node.findings.end());
     if (node.agent == "none" && !node.drain && !shows_all) {
       without_agent.push_back(node.name);
-    } else if (shows_all || node.drain || node.verdict != "ok" || node.dropped_samples + node.dropped_events > 0) {
+    } else if (shows_all || node.drain || node.verdict != "ok" || node.suspected_in > 1 ||
+               node.dropped_samples + node.dropped_events > 0) {
       (node.drain ? drained : troubled) += "\n" + node_text(node, status.time, style);
     }
   }

@@ -6,16 +6,21 @@
 namespace gpuward::diagnosis {
 namespace {
 
-constexpr std::array<size_t, 12> kScales{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 21};
+// Times the error that the role's noise gives a mean. It is high, since neighbouring windows share reports.
+constexpr double kDeviations = 8;
+constexpr double kDeviationPerDifference = 0.886;  // Of two normal values, on average.
 constexpr double kLeastPersistence = 0.8;
+constexpr double kEndedShare = 0.4;
+constexpr size_t kEndingBlocks = 3;
+constexpr double kEndingDeviations = 4;
 constexpr double kShows = 1.0 / 3;  // Of the mean.
 
-// The square of what Student's t must reach, by the count of blocks. Chance gives that about once in a million, or
-// less: every rank of a healthy job is tried at every scale, every few seconds.
+// The square of what Student's t must reach, by the count of blocks. Every rank of a healthy job is tried at every
+// scale, every few seconds.
 const auto kSquaredBars = [] {
   std::array<double, Shares::kWindows + 1> bars{};
   for (size_t blocks = 2; blocks < bars.size(); ++blocks)
-    bars[blocks] = std::pow(6 + 120 / std::pow(blocks - 1, 1.2), 2);
+    bars[blocks] = std::pow(4 + 70 / std::pow(blocks - 1, 1.2), 2);
   return bars;
 }();
 
@@ -50,8 +55,35 @@ size_t Excess::length(double size) const {
   return best;
 }
 
-std::optional<Excess::Proof> Excess::prove(double least, size_t least_scale) const {
-  for (const size_t scale : kScales) {
+bool Excess::has_ended(size_t scale, const Noise& of_role) const {
+  const double noise = of_role[std::ranges::find(kScales, scale) - kScales.begin()];
+  for (size_t blocks = kEndingBlocks; (blocks + kEndingBlocks) * scale <= size_; ++blocks) {
+    const double recent = mean(0, blocks * scale);
+    const double before = mean(blocks * scale, size_ - blocks * scale);
+    const double error = noise * std::sqrt(1.0 / static_cast<double>(blocks) +
+                                           static_cast<double>(scale) / static_cast<double>(size_ - blocks * scale));
+    if (recent < kEndedShare * before && before - recent > kEndingDeviations * error &&
+        mean(0, kEndingBlocks * scale) < kEndedShare * before)
+      return true;
+  }
+  return size_ == 0;
+}
+
+Excess::Noise Excess::noise() const {
+  Noise noise{};
+  for (size_t i = 0; i < kScales.size(); ++i) {
+    const size_t scale = kScales[i];
+    double pairs = 0;
+    for (size_t first = 0; first + 2 * scale <= size_; first += scale, ++pairs)
+      noise[i] += std::abs(mean(first, scale) - mean(first + scale, scale));
+    if (pairs > 0) noise[i] *= kDeviationPerDifference / pairs;
+  }
+  return noise;
+}
+
+std::optional<Excess::Proof> Excess::prove(double least, size_t least_scale, const Noise& of_role) const {
+  for (size_t i = 0; i < kScales.size(); ++i) {
+    const size_t scale = kScales[i];
     if (scale < least_scale) continue;
     double squares = 0;
     for (size_t blocks = 1; blocks * scale <= size_; ++blocks) {
@@ -61,7 +93,8 @@ std::optional<Excess::Proof> Excess::prove(double least, size_t least_scale) con
       if (blocks < kLeastWindows || average < least) continue;
       const auto count = static_cast<double>(blocks);
       const double variance = (squares - count * average * average) / (count - 1);
-      if (count * average * average >= kSquaredBars[blocks] * variance && mean(0, scale) > kShows * average &&
+      const double bar = std::max(kSquaredBars[blocks] * variance, std::pow(kDeviations * of_role[i], 2));
+      if (count * average * average >= bar && mean(0, scale) > kShows * average &&
           persistence(blocks * scale, scale) >= kLeastPersistence)
         return Proof{scale, blocks * scale};
     }

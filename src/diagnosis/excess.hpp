@@ -7,6 +7,9 @@ namespace gpuward::diagnosis {
 // How much more one rank worked than its role's median, in each window that is known of both, newest first.
 class Excess {
  public:
+  static constexpr std::array<size_t, 12> kScales{1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 21};
+  using Noise = std::array<double, kScales.size()>;  // A block's deviation, at each scale.
+
   struct Proof {
     size_t scale;    // Windows to a block.
     size_t windows;  // How many of the newest it rests on.
@@ -26,7 +29,11 @@ class Excess {
   size_t length(double size) const;
   // That it has been at least `least`, and too steadily to be chance. Steps are not aligned with windows, so blocks of
   // several widths are tried, from `least_scale` up.
-  std::optional<Proof> prove(double least, size_t least_scale) const;
+  std::optional<Proof> prove(double least, size_t least_scale, const Noise& of_role) const;
+  // Whether the newest blocks show far less than the rest, and by more than noise could make them.
+  bool has_ended(size_t scale, const Noise& of_role) const;
+  // From how each block differs from the next, which a slowness that begins or ends hardly adds to.
+  Noise noise() const;
 
  private:
   size_t size_ = 0;

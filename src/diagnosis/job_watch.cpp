@@ -88,6 +88,8 @@ Analysis JobWatch::analyse(double now) const {
   };
   const auto& [slow, uneven] = s.transfer_findings;
   tell(s.pace_findings.stragglers);
+  for (auto& straggler : analysis.slowness)
+    straggler.seconds += now - static_cast<double>(s.pace.end()) * s.roster.window_s;
   if (slow) tell({&*slow, 1});
   // Uneven data blurs the stages' figures, so it comes first.
   if (uneven) tell({&*uneven, 1});
@@ -98,6 +100,14 @@ Analysis JobWatch::analyse(double now) const {
 std::optional<Stall> JobWatch::last_wait() const {
   auto& s = *state_;
   return find_stall({s.roster, s.topology(), s.heard, 0, s.slack_s(), true});
+}
+
+std::optional<Who> JobWatch::rank_on(const std::string& node, const GpuId& gpu) const {
+  auto& s = *state_;
+  if (!s.roster.node_numbers.contains(node)) return std::nullopt;
+  auto there = s.roster.nodes[s.roster.node_numbers.at(node)].ranks;
+  std::erase_if(there, [&](uint32_t rank) { return !same_gpu(s.roster.ranks[rank].id.gpu, gpu); });
+  return there.size() == 1 ? std::optional(s.topology().who(s.roster, there[0])) : std::nullopt;
 }
 
 Waits JobWatch::waits(double now, size_t most_rows, const std::vector<Who>& wanted) const {

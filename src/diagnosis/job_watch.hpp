@@ -22,6 +22,8 @@ class JobWatch {
   // For a job that is over: whom the others were waiting for at the end, if anyone. Nobody's end counts against it,
   // unless it came before the others'.
   std::optional<Stall> last_wait() const;
+  // Unless several processes have run there.
+  std::optional<Who> rank_on(const std::string& node, const GpuId& gpu) const;
   // Of a large job, `wanted` and an even spread of the rest.
   Waits waits(double now, size_t most_rows, const std::vector<Who>& wanted) const;
 

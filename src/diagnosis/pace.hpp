@@ -42,6 +42,7 @@ struct Suspect {
   uint64_t key = 0;
   int64_t onset = 0;
   int64_t scale = 1;        // How many windows it took to smooth out its steps.
+  double work_before = 0;   // Of its role, if that is known.
   bool is_cleared = false;  // At `onset`. What came before no longer counts against it.
 };
 

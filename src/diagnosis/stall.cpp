@@ -150,6 +150,7 @@ class Walk {
     const Operation& operation = operation_at(sink[0]);
     if (operation.outcome == Outcome::Mismatch)
       verdicts_.push_back({Ending::Mismatch, operation.members, sink, &operation});
+    is_pending_ |= operation.outcome == Outcome::Pending;
     if (operation.outcome == Outcome::Missing) verdicts_.push_back({Ending::Unreachable, {}, sink, &operation});
     if (operation.outcome == Outcome::Opaque && overdue[sink[0]] != kUnreached) unexplained_.push_back(sink[0]);
   }
@@ -181,9 +182,9 @@ class Walk {
 
   // A rank that may be a victim is named only if nothing else could explain the stall.
   void settle_doubts() {
-    if (verdicts_.size() == 1 && unexplained_.empty()) return;
+    if (verdicts_.size() == 1 && unexplained_.empty() && !is_pending_) return;
     for (const auto& verdict : verdicts_) {
-      if (verdict.is_doubtful) unexplained_.push_back(verdict.vertices.front());
+      if (verdict.is_doubtful && !is_pending_) unexplained_.push_back(verdict.vertices.front());
     }
     std::erase_if(verdicts_, [](const Verdict& verdict) { return verdict.is_doubtful; });
   }
@@ -249,7 +250,11 @@ class Walk {
     }
     stall.seconds = std::max(seen_at - moved_at, 0.0);
     for (size_t i = 0; i < std::min(verdicts_.size(), kMostRoots); ++i) {
-      const Verdict& verdict = verdicts_[i];
+      Verdict& verdict = verdicts_[i];
+      // A rank may hold up several operations. Tell of the one that its chain ends in.
+      for (uint32_t vertex = farthest[i]; vertex != kUnreached && toward[vertex] != vertex; vertex = toward[vertex]) {
+        if (vertex >= ranks_ && verdict.ending <= Ending::StreamStuck) verdict.operation = &operation_at(vertex);
+      }
       stall.roots.push_back({verdict.ending, scene_.topology.who(scene_.roster, verdict.ranks),
                              detail_of(scene_, verdict, describe_), chain_of(verdict, farthest[i], toward)});
     }
@@ -269,6 +274,7 @@ class Walk {
   std::vector<Verdict> verdicts_;
   std::map<uint32_t, size_t> silent_nodes_;
   Vertices unexplained_;
+  bool is_pending_ = false;
 };
 
 }  // namespace

@@ -10,15 +10,16 @@ constexpr size_t kMostCandidates = 256;  // Of a role.
 constexpr size_t kMostSuspects = 1024;
 constexpr double kCandidateShare = 0.15;  // Of the least cost, that Rank::excess must have reached.
 constexpr double kKeepShare = 0.6;        // Of the least slowdown, to stay named.
-constexpr double kEndedShare = 0.4;       // Of its size, below which it has ended.
-constexpr size_t kEndingBlocks = 3;
-constexpr double kFellowShare = 0.25;  // Of the worst one's cost, to be named with it.
+constexpr double kFellowShare = 0.25;     // Of the worst one's cost, to be named with it.
 constexpr size_t kLeastSpreadNodes = 3;
+constexpr size_t kNoiseSamples = 8;
+constexpr size_t kCalmBlocks = 4;
 
 // What stands out in a role now.
 struct Field {
   std::vector<uint32_t> candidates;
-  uint32_t ordinary = 0;       // The rank just below the median.
+  uint32_t ordinary = 0;  // The rank just below the median.
+  Excess::Noise noise{};
   bool is_widespread = false;  // Most of its nodes have such a rank, so it is the program's doing.
 };
 
@@ -53,6 +54,11 @@ Field survey(const Stretch& stretch, const Role& role, double least_cost) {
   for (const auto& [excess, rank] : std::span(top, order.end())) {
     if (excess >= kCandidateShare * least_cost) field.candidates.push_back(rank);
   }
+  const size_t samples = std::min(kNoiseSamples, role.ranks.size());
+  for (size_t sample = 0; sample < samples; ++sample) {
+    const auto noise = Excess(ranks[role.ranks[sample * role.ranks.size() / samples]], role, 0, stretch.end).noise();
+    for (size_t i = 0; i < noise.size(); ++i) field.noise[i] += noise[i] / static_cast<double>(samples);
+  }
   return field;
 }
 
@@ -80,7 +86,7 @@ class Inquiry {
       if (is_recent && std::ranges::binary_search(role.ranks, suspect.rank)) docket[suspect.rank] = suspect;
     }
     for (const uint32_t rank : field.candidates)
-      docket.try_emplace(rank, Suspect{rank, stretch_.roster.ranks[rank].id.key, 0, 1, true});
+      docket.try_emplace(rank, Suspect{rank, stretch_.roster.ranks[rank].id.key, 0, 1, 0, true});
     for (auto& [rank, suspect] : docket) {
       if (suspect.is_cleared) accuse(role, field, suspect);
       if (!suspect.is_cleared) review(role, field, suspect);
@@ -98,10 +104,15 @@ class Inquiry {
   void accuse(const Role& role, const Field& field, Suspect& suspect) {
     const Excess excess = excess_of(role, suspect.rank, suspect.onset);
     // If half the role is slow, the median is half way to it.
-    const auto proof = excess.prove(least_cost_ / 2, stretch_.step_windows);
+    const auto proof = excess.prove(least_cost_ / 2, stretch_.step_windows, field.noise);
     if (!proof) return;
     const size_t length = std::max(excess.length(excess.mean(0, proof->windows)), proof->windows - proof->scale);
-    const Suspect accused{suspect.rank, suspect.key, excess.window(length - 1), static_cast<int64_t>(proof->scale)};
+    Suspect accused{suspect.rank, suspect.key, excess.window(length - 1), static_cast<int64_t>(proof->scale)};
+    // The onset is known only to a block.
+    const int64_t calm = accused.onset - accused.scale;
+    const int64_t oldest = std::max({stretch_.end - Shares::kWindows, suspect.onset, int64_t{0}});
+    if (length + (kCalmBlocks + 1) * proof->scale <= excess.size())
+      accused.work_before = role.mean(oldest, calm).value_or(Role::Level{0}).median;
     if (weigh(role, field, accused, excess_of(role, suspect.rank, accused.onset)).cost >= least_cost_)
       suspect = accused;
   }
@@ -109,8 +120,7 @@ class Inquiry {
   void review(const Role& role, const Field& field, Suspect& suspect) {
     const Excess excess = excess_of(role, suspect.rank, suspect.onset);
     const Case found = weigh(role, field, suspect, excess);
-    const size_t recent = std::min(excess.size(), kEndingBlocks * suspect.scale);
-    if (recent > 0 && found.cost >= kKeepShare * least_cost_ && excess.mean(0, recent) >= kEndedShare * excess.mean()) {
+    if (found.cost >= kKeepShare * least_cost_ && !excess.has_ended(suspect.scale, field.noise)) {
       cases.push_back(found);
     } else {
       suspect.is_cleared = true;
@@ -161,9 +171,14 @@ std::optional<Slowness> find_stragglers(const Stretch& stretch, std::vector<Susp
   std::ranges::stable_sort(cases, std::greater{}, &Case::cost);
 
   const Case& worst = cases.front();
+  // The others' work is what it was, so its share of a step falls as steps grow. That beats any model of the pipeline.
+  const double before = worst.suspect.work_before;
+  const double cost = before > 0 ? std::clamp(1 - worst.peers_work / before, worst.cost / 2,
+                                              std::max(worst.work - worst.peers_work, worst.cost))
+                                 : worst.cost;
   Slowness slowness{
       .pattern = worst.is_widespread ? Pattern::HeavyStage : Pattern::Straggler,
-      .slowdown = slowdown_of(worst.cost),
+      .slowdown = slowdown_of(cost),
       .seconds = static_cast<double>(stretch.end - worst.suspect.onset) * stretch.roster.window_s,
       .persistence = worst.persistence,
       .wait_ratio = std::clamp(1 - worst.work, 0.0, 1.0),

@@ -46,10 +46,12 @@ Verdict judge_rank(const Scene& scene, const WaitGraph& graph, uint32_t index, c
 
   bool has_blind_spot = false;
   bool may_wait_for_stranger = false;
+  size_t used = 0;
   for (uint32_t i = 0; i < memberships.size(); ++i) {
     if (memberships[i].is_closed || moves(memberships[i]) == 0) continue;
     const auto& communicator = scene.topology.communicators[scene.topology.communicator_of(index, i)];
     const bool is_timed = memberships[i].trust == Trust::Timed;
+    ++used;
     has_blind_spot |= !is_timed || memberships[i].unseen_calls > 0;
     may_wait_for_stranger |= !is_timed && static_cast<int64_t>(communicator.known) < communicator.size;
   }
@@ -59,7 +61,9 @@ Verdict judge_rank(const Scene& scene, const WaitGraph& graph, uint32_t index, c
   });
   if (has_enqueued) return verdict(Ending::StreamStuck, has_blind_spot);
   if (rank.has_ended() && !scene.is_over) return verdict(Ending::Dead);
-  return verdict(Ending::NeverLaunched, may_wait_for_stranger || rank.has(Trust::Lossy));
+  // Its CPU may be waiting for an operation that all have launched, in a communicator where that is all that is known.
+  const bool may_wait_elsewhere = used > 1 && (rank.has(Trust::LaunchesOnly) || rank.has(Trust::Drifted));
+  return verdict(Ending::NeverLaunched, may_wait_elsewhere || may_wait_for_stranger || rank.has(Trust::Lossy));
 }
 
 std::string detail_of(const Scene& scene, const Verdict& verdict, const Describe& describe_operation) {

@@ -9,12 +9,6 @@
 
 namespace gpuward::gpu {
 
-// The bits of Metric::ClockEvents that mean trouble.
-constexpr uint64_t kHardwareSlowdown = 0x8;
-constexpr uint64_t kSoftwareThermal = 0x20;
-constexpr uint64_t kHardwareThermal = 0x40;
-constexpr uint64_t kPowerBrake = 0x80;
-
 struct Process {
   int pid = 0;
   std::optional<double> memory;

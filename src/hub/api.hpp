@@ -3,6 +3,7 @@
 #include "hub/access.hpp"
 #include "hub/breaker.hpp"
 #include "hub/cards.hpp"
+#include "hub/inquests.hpp"
 #include "hub/poller.hpp"
 
 namespace gpuward::hub {
@@ -13,6 +14,7 @@ struct Services {
   Breaker breaker;
   Cards cards;
   Poller poller;
+  Inquests inquests;
 };
 
 // The web page, and the API that docs/reference/openapi.json describes. Thread-safe.

@@ -2,15 +2,30 @@
 
 #include "report/builder.hpp"
 #include "report/words.hpp"
+#include "store/diagnoses.hpp"
 
 namespace gpuward::hub {
 namespace {
 
 // Jobs' times are known only to the second.
 constexpr double kEndMargin = 1;
+constexpr size_t kMostOfRanks = 4;
 constexpr auto kPatience = std::chrono::seconds(3);
 
 int64_t milliseconds(double seconds) { return std::llround(seconds * 1000); }
+
+// The hardware's findings, after those of the job's ranks.
+Findings events_of(store::Sqlite& sql, const store::StoredJob& job, double end) {
+  Findings events;
+  for (auto& found : store::findings_of_owner(sql, store::ranks_owner_of(job))) {
+    // Ranks that Slurm ends one after another look like a hang.
+    const bool is_its_ending = job.record().end && found.first_seen >= job.record().end->seconds - kEndMargin;
+    if (found.rule != Rule::JobStall && !is_its_ending && !find_by_id(events, found.id) && events.size() < kMostOfRanks)
+      events.push_back(std::move(found));
+  }
+  std::ranges::move(store::events_of(sql, job.record(), end), std::back_inserter(events));
+  return events;
+}
 
 struct Caveats {
   Strings without_samples;
@@ -102,7 +117,7 @@ Result<report::Card> Cards::make(const store::StoredJob& job, bool is_final) {
        .origin = record.start.seconds,
        .allocation_known = true,
        .is_final = is_final,
-       .events = context_.database.read([&](store::Sqlite& sql) { return store::events_of(sql, record, end); })},
+       .events = context_.database.read([&](store::Sqlite& sql) { return events_of(sql, job, end); })},
       context_.config.report);
   const JobRows::Sink sink{[&](report::GpuIdentity gpu) { return builder.open_gpu(std::move(gpu)); },
                            [&](size_t gpu, const report::Row& row) { builder.add(gpu, row); }};

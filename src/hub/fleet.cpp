@@ -28,7 +28,7 @@ link::NodeView view_of(const std::string& name, const Heard* heard, const slurm:
   if (in_slurm) view.slurm_state = join(in_slurm->states, "+");
   if (!heard) return view;
   const link::NodeReport& report = heard->report;
-  const bool is_silent = now - heard->at > std::max(silent_s, 3 * report.interval_s);
+  const bool is_silent = heard->is_silent(now, silent_s);
   view.agent = is_silent ? "silent" : "reporting";
   view.last_seen = Instant{heard->at};
   view.version = report.release;
@@ -85,6 +85,11 @@ void Fleet::set_cluster(const std::string& name) {
   cluster_ = name;
 }
 
+void Fleet::set_suspicions(std::map<std::string, int> by_node) {
+  const std::lock_guard lock(mutex_);
+  suspicions_ = std::move(by_node);
+}
+
 std::string Fleet::cluster() const {
   const std::lock_guard lock(mutex_);
   return cluster_;
@@ -97,7 +102,9 @@ std::shared_ptr<const Heard> Fleet::heard_from(const std::string& node) const {
 }
 
 link::NodeView Fleet::view(const std::string& name, const Entry& entry) const {
-  return view_of(name, entry.heard.get(), entry.in_slurm.get(), os::now().wall, silent_s_);
+  link::NodeView node = view_of(name, entry.heard.get(), entry.in_slurm.get(), os::now().wall, silent_s_);
+  if (const auto found = suspicions_.find(name); found != suspicions_.end()) node.suspected_in = found->second;
+  return node;
 }
 
 std::optional<link::NodeView> Fleet::node(const std::string& name) const {
@@ -128,7 +135,7 @@ link::Status Fleet::status() const {
   double busy = 0;
   int measured = 0;
   for (const auto& [name, entry] : nodes) {
-    const link::NodeView node = view(name, entry);
+    const link::NodeView node = view_of(name, entry.heard.get(), entry.in_slurm.get(), status.time.seconds, silent_s_);
     ++(node.verdict == "ok"         ? status.ok
        : node.verdict == "warn"     ? status.warn
        : node.verdict == "critical" ? status.critical

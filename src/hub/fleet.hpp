@@ -15,6 +15,8 @@ namespace gpuward::hub {
 struct Heard {
   double at = 0;
   link::NodeReport report;
+
+  bool is_silent(double now, double silent_s) const { return now - at > std::max(silent_s, 3 * report.interval_s); }
 };
 
 // A node as its agent and Slurm together tell it. Either may know nothing of it.
@@ -32,6 +34,7 @@ class Fleet {
   // An empty `text` clears the topic's problem. A new one is logged.
   void set_problem(const std::string& topic, const std::string& text);
   void set_cluster(const std::string& name);
+  void set_suspicions(std::map<std::string, int> by_node);
 
   std::string cluster() const;
   std::shared_ptr<const Heard> heard_from(const std::string& node) const;
@@ -52,6 +55,7 @@ class Fleet {
   mutable std::mutex mutex_;
   std::map<std::string, Entry, NaturalOrder> nodes_;
   std::map<std::string, std::string> problems_;
+  std::map<std::string, int> suspicions_;
   std::string cluster_;
 };
 

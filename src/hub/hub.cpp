@@ -47,7 +47,8 @@ std::function<double()> chore(Context& context, const char* topic, double period
 
 Result<> serve(Context& context, int stop_signals) {
   const link::Settings& settings = context.config.hub;
-  Services services{context, {context.database, settings}, Breaker(context), Cards(context), Poller(context)};
+  Services services{context,          {context.database, settings}, Breaker(context), Cards(context), Poller(context),
+                    Inquests(context)};
   const auto server =
       os::HttpServer::start(settings.listen, [&](const os::HttpRequest& request) { return answer(services, request); },
                             {kWorkers, most_connections(),
@@ -63,6 +64,8 @@ Result<> serve(Context& context, int stop_signals) {
   const os::Periodic polling(chore(context, "following Slurm", settings.poll_s, [&] { services.poller.poll(); }));
   const os::Periodic finishing(chore(context, "final cards", often, [&] { return services.cards.finish_jobs(); }));
   const os::Periodic watching(chore(context, "watching jobs", 2 * settings.poll_s, [&] { return watcher.look(); }));
+  const os::Periodic asking(
+      chore(context, "following ranks", std::min(often, 1.0), [&] { return services.inquests.look(); }));
   const os::Periodic compacting(
       chore(context, "compacting", often, [&] { store::compact(context.database, os::now().wall); }));
   const os::Periodic expiring(

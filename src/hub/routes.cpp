@@ -6,6 +6,7 @@
 #include "hub/ingest.hpp"
 #include "hub/selection.hpp"
 #include "hub/series_view.hpp"
+#include "link/ranks.hpp"
 #include "report/combine.hpp"
 
 namespace gpuward::hub {
@@ -83,6 +84,13 @@ std::string post_batch(const Call& call) {
   return dump({{"records", batch.records.size()}});
 }
 
+std::string post_ranks(const Call& call) {
+  auto ranks = or_refuse(link::decode_ranks(call.request.body), 400);
+  require_own_node(call, ranks.node);
+  const size_t jobs = ranks.jobs.size();
+  return dump({{"jobs", jobs}, {"causes", call.services.inquests.hear(std::move(ranks))}});
+}
+
 std::string post_drain_grant(const Call& call) {
   const std::string node = call.request.parameter("node");
   if (!link::is_node_name(node)) throw Refusal{400, "name the node"};
@@ -118,6 +126,12 @@ link::NodeView find_node(const Call& call, const std::string& name) {
 
 std::string get_node(const Call& call) { return dump(find_node(call, call.subject)); }
 
+std::string get_story(const Call& call) {
+  const double days = number(call, "days", 0.01, 3660.0).value_or(7);
+  return diagnosis::encode_diagnosis(
+      why::tell_story(gather_case(call.services.context, find_node(call, call.subject), days, os::now().wall)));
+}
+
 std::string get_actions(const Call& call) {
   const std::string node = find_node(call, call.subject).name;
   return dump(read(call, [&, page = paging(call)](Sqlite& sql) { return store::list_actions(sql, node, page); }));
@@ -142,6 +156,10 @@ std::string get_job(const Call& call) { return dump(find_jobs(call, call.subject
 
 std::string get_card(const Call& call) {
   return or_refuse(call.services.cards.card_of(find_jobs(call, call.subject, select_job)[0]), 503);
+}
+
+std::string get_why(const Call& call) {
+  return call.services.inquests.diagnosis_of(find_jobs(call, call.subject, select_job)[0]);
 }
 
 std::string get_cards(const Call& call) {
@@ -198,6 +216,7 @@ using enum Audience;
 
 constexpr Route kRoutes[] = {
     {"POST", "batches", Agents, post_batch},
+    {"POST", "ranks", Agents, post_ranks},
     {"POST", "drain-grants", Agents, post_drain_grant},
     {"POST", "links", People, post_link},
     {"GET", "session", People, get_session},
@@ -205,11 +224,13 @@ constexpr Route kRoutes[] = {
     {"GET", "jobs", People, get_jobs},
     {"GET", "jobs/{}", People, get_job},
     {"GET", "jobs/{}/card", People, get_card},
+    {"GET", "jobs/{}/why", People, get_why},
     {"GET", "cards", People, get_cards},
     {"GET", "status", Operators, get_status},
     {"GET", "nodes", Operators, get_nodes},
     {"GET", "nodes/{}", Operators, get_node},
     {"GET", "nodes/{}/actions", Operators, get_actions},
+    {"GET", "nodes/{}/why", Operators, get_story},
     {"GET", "findings", Operators, get_findings},
     {"GET", "series", Operators, get_series},
 };

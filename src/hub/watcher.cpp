@@ -2,6 +2,7 @@
 
 #include "report/findings.hpp"
 #include "report/verdict.hpp"
+#include "store/diagnoses.hpp"
 
 namespace gpuward::hub {
 namespace {
@@ -14,6 +15,9 @@ void publish(store::Sqlite& sql, const store::StoredJob& job, Findings findings,
   store::sync_findings(sql, store::owner_of(job), findings, now);
   for (auto& event : store::events_of(sql, job.record(), now)) {
     if (!event.closed_at) findings.push_back(std::move(event));
+  }
+  for (auto& found : store::findings_of_owner(sql, store::ranks_owner_of(job))) {
+    if (!found.closed_at) findings.insert(findings.begin(), std::move(found));
   }
   const auto first = std::ranges::max_element(findings, {}, &Finding::severity);
   store::put_glance(sql, job.key,

@@ -41,7 +41,7 @@ Result<os::Fd> open_parent(const os::Root& root) {
   struct stat status{}, above{};
   const bool is_there = parent && fstat(parent.get(), &status) == 0 && fstatat(parent.get(), "..", &above, 0) == 0;
   if (root.is_real() && (!is_there || status.st_dev == above.st_dev)) {
-    return failure(R"({} is not a tmpfs of its own; run `systemctl start 'run-gpuward\x2dnccl.mount'`)", path);
+    return failure(R"({} is not a tmpfs of its own; run `systemctl start 'run-gpuward_nccl.mount'`)", path);
   }
   if (!is_there) return failure("cannot open {}: {}", path, os::last_error());
   if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)

@@ -17,38 +17,51 @@ constexpr double kUntimedReachS = 120;  // How long after its launch an untimed 
 constexpr double kLongCallS = 0.5;
 constexpr uint64_t kOvertakenNs = 2'000'000'000;
 
-// The second longest of the recent pauses, so that the steps' pauses count and a checkpoint's does not.
+// The fourth longest of the recent pauses, so that the steps' pauses count and a checkpoint's do not.
 class Rhythm {
  public:
   void add(double length_s, double now) {
-    for (auto& pause : pauses_) pause.outdone += pause.length_s <= length_s;
-    std::erase_if(pauses_, [&](const Pause& pause) {
-      return pause.outdone == 2 || now - pause.ended > kMemoryS + 3 * pause.length_s;
-    });
-    if (pauses_.size() == kMostPauses) pauses_.erase(std::ranges::min_element(pauses_, {}, &Pause::length_s));
-    pauses_.push_back({length_s, now, 0});
-    double longest = 0;
-    double second = 0;
-    for (const auto& pause : pauses_) {
-      second = std::max(second, std::min(longest, pause.length_s));
-      longest = std::max(longest, pause.length_s);
+    // A checkpoint is often a few pauses, the rank's own work and its waits for the others', and counts once.
+    const bool is_long =
+        length_s > std::max(kLeastUrgentPauseS, pauses_.size() < kTimes ? 0 : 2 * pauses_[kTimes - 1].length_s);
+    short_in_row_ = is_long ? 0 : short_in_row_ + 1;
+    if (short_in_row_ > kPausesInStep) long_in_row_ = 0;
+    if (is_long && ++long_in_row_ <= kPausesInBreak) {
+      const auto first = std::ranges::find(pauses_, std::exchange(long_ended_, now), &Pause::ended);
+      if (long_in_row_ > 1 && first != pauses_.end()) {
+        length_s = std::max(length_s, first->length_s);
+        pauses_.erase(first);
+        --count_;
+      }
     }
-    usual_s_ = ++count_ <= kFirstPauses ? longest : second;
+    std::erase_if(pauses_, [&](Pause& pause) {
+      pause.outdone += pause.length_s <= length_s;
+      return pause.outdone == kTimes || now - pause.ended > kMemoryS + kTimes * pause.length_s;
+    });
+    if (pauses_.size() == kMostPauses) pauses_.pop_back();
+    pauses_.insert(std::ranges::lower_bound(pauses_, length_s, std::greater{}, &Pause::length_s), {length_s, now, 0});
+    // The first ones have had no chance to recur.
+    usual_s_ = pauses_[std::min({count_++ / kPausesInStep, kTimes - 1, pauses_.size() - 1})].length_s;
   }
   double usual_s() const { return usual_s_; }
 
  private:
-  static constexpr double kMemoryS = 150;
+  static constexpr size_t kTimes = 4;
+  static constexpr size_t kPausesInStep = 3;
+  static constexpr size_t kPausesInBreak = 8;  // A deep pipeline's stages come back one by one.
   static constexpr size_t kMostPauses = 32;
-  static constexpr uint64_t kFirstPauses = 4;  // None of these has had a chance to recur.
+  static constexpr double kMemoryS = 300;
 
   struct Pause {
     double length_s;
     double ended;
-    int outdone;  // By later ones.
+    size_t outdone;  // By later ones.
   };
-  std::vector<Pause> pauses_;
-  uint64_t count_ = 0;
+  std::vector<Pause> pauses_;  // Longest first.
+  size_t count_ = 0;
+  size_t short_in_row_ = 0;
+  size_t long_in_row_ = 0;
+  double long_ended_ = 0;
   double usual_s_ = 0;
 };
 

@@ -75,7 +75,7 @@ Offer offer(const os::Root& root, const Place& place) {
   const std::string plugin = place.variable(kPlugin), directory = place.variable(kDirectory);
   const bool is_inherited = plugin == result.library && !place.variable(kDefaultMode).empty();
   const bool is_unchosen = plugin.empty() || is_inherited;
-  const bool has_own_directory = !directory.empty() && !directory.starts_with(jobs);
+  const bool has_own_directory = !directory.empty() && !contains(directory, fmt::format("{}/", os::paths::kNcclJobs));
   const bool is_enabled =
       to_number<uint32_t>(job) && os::is_directory(result.directory) && access(result.library.c_str(), R_OK) == 0;
 

@@ -56,6 +56,12 @@ std::string Monitor::node_name() {
   return state.slurm_name.empty() || (boot_id_ && *boot_id_ != state.boot_id) ? os::short_hostname() : state.slurm_name;
 }
 
+void Monitor::take_charges(std::vector<why::Charge> charges, os::Deadline until) {
+  const std::lock_guard lock(mutex_);
+  charges_ = std::move(charges);
+  charged_until_ = until;
+}
+
 void Monitor::read_kernel() {
   const double started = os::uptime();
   const double previous = kernel_health_.read_at.value_or(0);
@@ -165,6 +171,7 @@ void Monitor::date_conditions(Assessment& assessment) {
 }
 
 void Monitor::finish(Assessment& assessment, const Holdings& holdings) {
+  if (!charged_until_.passed()) why::press_charges(charges_, config_.why, assessment.findings);
   apply_overrides(config_, assessment.findings);
   for (auto& each : assessment.findings) {
     if (!each.last_seen && each.jobs.empty())

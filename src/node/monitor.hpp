@@ -7,6 +7,7 @@
 #include "node/active_checks.hpp"
 #include "node/memory.hpp"
 #include "node/passive_checks.hpp"
+#include "why/causes.hpp"
 
 namespace gpuward::node {
 
@@ -44,6 +45,8 @@ class Monitor {
   // slurmd's name for this node, which the agent could not otherwise know.
   void learn_node_name(const std::string& name);
   std::string node_name();
+  // The hub's word that these findings hold up a job. It replaces the last.
+  void take_charges(std::vector<why::Charge> charges, os::Deadline until);
 
   const Config& config() const { return config_; }
   const os::Root& root() const { return root_; }
@@ -77,6 +80,8 @@ class Monitor {
   std::shared_ptr<const gpu::Reading> gpus_;
   std::optional<double> gpus_read_at_;
   std::optional<double> fabric_tracked_at_;
+  std::vector<why::Charge> charges_;
+  os::Deadline charged_until_ = os::Deadline::in(0);
 };
 
 }  // namespace gpuward::node

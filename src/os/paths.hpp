@@ -22,7 +22,8 @@ constexpr std::string_view kJobsLock = "/run/gpuward/jobs.lock";
 constexpr std::string_view kTrends = "/run/gpuward/trends.json";
 constexpr std::string_view kStuckChildren = "/run/gpuward/stuck/";
 
-// Jobs write here, so it is a tmpfs of its own, apart from the agent's socket.
-constexpr std::string_view kNcclJobs = "/run/gpuward-nccl";
+// Jobs write here, so it is a tmpfs of its own, apart from the agent's socket. A dash in the name would put a backslash
+// in that of its mount unit.
+constexpr std::string_view kNcclJobs = "/run/gpuward_nccl";
 
 }  // namespace gpuward::os::paths

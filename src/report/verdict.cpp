@@ -54,6 +54,10 @@ std::string advice_on(const Finding& found) {
     case Rule::JobThrottled:
       return "The throttling is the node's fault, not the job's, and one slow GPU holds up all ranks: tell the "
              "operators.";
+    case Rule::JobStraggler:
+    case Rule::JobSlowTransfer:
+      return "All ranks waited for one, so do not judge the job's speed by this run. `gpuward why JOB` has the "
+             "evidence.";
     case Rule::JobImbalance:
       return "Even out the work: check the size of each rank's shard or pipeline stage, and what only rank 0 does.";
     default:

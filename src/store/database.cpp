@@ -47,6 +47,12 @@ CREATE TABLE job_nodes (job INTEGER REFERENCES jobs ON DELETE CASCADE, node TEXT
                         PRIMARY KEY (job, node)) WITHOUT ROWID;
 CREATE INDEX job_nodes_by_node ON job_nodes (node, ended);
 CREATE TABLE cards (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, card BLOB NOT NULL);
+)",
+                                   R"(
+CREATE TABLE diagnoses (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, diagnosis BLOB NOT NULL);
+CREATE TABLE suspects (node TEXT, job INTEGER REFERENCES jobs ON DELETE CASCADE, kind TEXT, time REAL NOT NULL,
+                       summary TEXT NOT NULL, PRIMARY KEY (node, job, kind)) WITHOUT ROWID;
+CREATE INDEX suspects_by_job ON suspects (job);
 )"};
 
 }  // namespace

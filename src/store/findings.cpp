@@ -1,6 +1,7 @@
 #include "store/findings.hpp"
 
 #include "core/json.hpp"
+#include "core/privacy.hpp"
 
 namespace gpuward::store {
 namespace {
@@ -13,6 +14,12 @@ Finding finding_at(const Rows& rows, int column) {
   found.first_seen = rows.number(column);
   found.closed_at = rows.number(column + 1);
   return found;
+}
+
+Findings all_of(Rows rows) {
+  Findings findings;
+  while (rows.next()) findings.push_back(finding_at(rows, 0));
+  return findings;
 }
 
 int64_t key_before(const Paging& paging) { return to_number<int64_t>(paging.after).value_or(INT64_MAX); }
@@ -61,23 +68,32 @@ link::Page<Finding> list_findings(Sqlite& sql, const FindingFilter& filter, cons
                  [](const Rows& rows) { return finding_at(rows, 1); });
 }
 
+Findings findings_of_owner(Sqlite& sql, const std::string& owner) {
+  return all_of(sql.query("SELECT first_seen, closed, body FROM findings WHERE owner = ? ORDER BY key DESC LIMIT ?",
+                          owner, kMostEvents));
+}
+
+Findings findings_on(Sqlite& sql, const std::string& node, double from, double to) {
+  return all_of(sql.query(
+      "SELECT first_seen, closed, body FROM findings WHERE node = ? AND coalesce(closed, ?2) >= ?2 AND first_seen <= ? "
+      "ORDER BY closed IS NOT NULL, key DESC LIMIT ?",
+      node, from, to, kMostEvents));
+}
+
+Findings faults_during(Sqlite& sql, const JobRecord& job, double until) {
+  Findings faults =
+      all_of(sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding "
+                       "WHERE job_id = ? AND owner = node AND first_seen <= ? AND last_seen >= ? "
+                       "AND body ->> 'severity' IN ('warn', 'critical') ORDER BY body ->> 'severity', key LIMIT ?",
+                       job.id, until, job.start.seconds, kMostEvents));
+  std::erase_if(faults, [&](const Finding& found) { return !has(job.nodes, found.node); });
+  return faults;
+}
+
 Findings events_of(Sqlite& sql, const JobRecord& job, double until) {
   Findings events;
-  for (Rows rows =
-           sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding "
-                     "WHERE job_id = ? AND owner = node AND first_seen <= ? AND last_seen >= ? "
-                     "AND body ->> 'severity' IN ('warn', 'critical') ORDER BY body ->> 'severity', key LIMIT ?",
-                     job.id, until, job.start.seconds, kMostEvents);
-       rows.next();) {
-    Finding found = finding_at(rows, 0);
-    if (!has(job.nodes, found.node)) continue;
-    if (found.jobs.size() != 1 || found.jobs[0].id != job.id) {
-      // The evidence can name other people's processes.
-      std::erase_if(found.evidence, [](const auto& entry) { return entry.first != "code" && entry.first != "class"; });
-      if (found.rule == Rule::Leftover || found.rule == Rule::OomKill) found.summary = info(found.rule).title;
-    }
-    found.jobs = {{job.cluster, job.id, job.attempt}};
-    found.qualified(found.node);
+  for (auto& fault : faults_during(sql, job, until)) {
+    Finding found = as_seen_by(job, std::move(fault));
     if (!find_by_id(events, found.id)) events.push_back(std::move(found));
   }
   return events;

@@ -26,7 +26,13 @@ struct Paging {
 // Newest first.
 link::Page<Finding> list_findings(Sqlite& sql, const FindingFilter& filter, const Paging& paging);
 
-// What its nodes found while the job held them, with nothing of other jobs in it.
+// The rest give the latest or gravest few hundred.
+Findings findings_of_owner(Sqlite& sql, const std::string& owner);
+// Those that were open at some time between the two: the node's own, and those of jobs that name it.
+Findings findings_on(Sqlite& sql, const std::string& node, double from, double to);
+// The warnings and faults of its nodes that name the job.
+Findings faults_during(Sqlite& sql, const JobRecord& job, double until);
+// The same with nothing of other jobs in them.
 Findings events_of(Sqlite& sql, const JobRecord& job, double until);
 
 // `line` is one of the node's action log.

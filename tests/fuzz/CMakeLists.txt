@@ -51,3 +51,8 @@ set_target_properties(fuzz-nccl_file-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY 
 target_include_directories(fuzz-nccl_file-seeder PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(fuzz-nccl_file-seeder PRIVATE -O0)
 gpuward_fuzzer(nccl_file SEEDER fuzz-nccl_file-seeder SOURCES nccl/file_reader.cpp nccl/tables.cpp core/text.cpp)
+
+add_executable(fuzz-pickle-seeder pickle_seeder.cpp)
+set_target_properties(fuzz-pickle-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+gpuward_fuzzer(pickle SEEDER fuzz-pickle-seeder
+               SOURCES traces/document.cpp traces/flight_entries.cpp traces/flight_recorder.cpp traces/pickle.cpp core/text.cpp)

@@ -354,7 +354,7 @@ TEST_F(NcclScanner, ExplainsWhyAProcessHasNoFile) {
   EXPECT_THAT(explain({"SLURM_JOB_ID=8"}, {ours}), HasSubstr("the job has no directory"));
   EXPECT_THAT(explain({"SLURM_JOB_ID=7", "GPUWARD_NCCL_DIR=/tmp/7"}, {ours}), HasSubstr("cannot see its file"));
   EXPECT_THAT(explain({"GPUWARD_NCCL_DIR=" + job_directory()}, {ours}), HasSubstr("could not make its file"));
-  EXPECT_THAT(explain({"SLURM_JOB_ID=7"}, {ours, "/run/gpuward-nccl/7/1.nccl (deleted)"}), HasSubstr("was removed"));
+  EXPECT_THAT(explain({"SLURM_JOB_ID=7"}, {ours, "/run/gpuward_nccl/7/1.nccl (deleted)"}), HasSubstr("was removed"));
 
   REQUIRE(may_mount(), "leave to make a mount namespace");
   EXPECT_NO_THROW(start([&](Script&) {

@@ -148,7 +148,7 @@ TEST_F(NcclSetup, AnUnsafeParentIsRefusedAndThePrologPasses) {
 TEST_F(NcclSetup, OnARealRootItNeedsTheTmpfsOfTheMountUnit) {
   REQUIRE(run({"/usr/bin/unshare", "--mount", "true"}).code == 0, "root, for a mount namespace");
   machine.configure("nccl.partitions = ['*']\nprofile.prolog.skip = ['gpu', 'kernel', 'fabric', 'host', 'storage']\n");
-  const std::string unit = read(source("deploy/nccl-jobs.mount"));
+  const std::string unit = read(source("deploy/systemd/run-gpuward_nccl.mount"));
   const Ran ran =
       run({"/usr/bin/unshare", "--mount", "sh", "-ec", R"sh(
       mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib; mkdir "$3"

@@ -204,7 +204,7 @@ TEST_F(PluginProcess, OptsOutWhenItIsOffOrHasNowhereToWrite) {
   start(opts_out("mode off"), {"GPUWARD_NCCL_MODE=off"});
   start(opts_out("neither GPUWARD_NCCL_DIR nor SLURM_JOB_ID"), {"GPUWARD_NCCL_DIR="});
   start(opts_out("No such file"), {"GPUWARD_NCCL_DIR=" + job_directory("8")});
-  start(opts_out("/run/gpuward-nccl/2147483647: No such"), {"GPUWARD_NCCL_DIR=", "SLURM_JOB_ID=2147483647"});
+  start(opts_out("/run/gpuward_nccl/2147483647: No such"), {"GPUWARD_NCCL_DIR=", "SLURM_JOB_ID=2147483647"});
   start([](Script& nccl) {
     const rlimit small{4096, 4096};
     setrlimit(RLIMIT_FSIZE, &small);

@@ -1,3 +1,4 @@
+#include "core/clock_events.hpp"
 #include "gpu/dcgm/diag.hpp"
 #include "gpu/dcgm/profiling.hpp"
 #include "gpu/rules/rules.hpp"

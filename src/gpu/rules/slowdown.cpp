@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "core/clock_events.hpp"
 #include "core/time.hpp"
 #include "gpu/rules/rules.hpp"
 
@@ -49,7 +50,7 @@ std::optional<Finding> judge_heat(const GpuState& gpu, const Context& context) {
 
 }  // namespace
 
-bool slowed_by_heat(const GpuState& gpu) { return clock_events(gpu) & (kSoftwareThermal | kHardwareThermal); }
+bool slowed_by_heat(const GpuState& gpu) { return clock_events(gpu) & kThermalSlowdowns; }
 
 bool slowed_by_hardware(const GpuState& gpu) {
   const uint64_t events = clock_events(gpu);

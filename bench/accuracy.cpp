@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+
+#include "bench/bench.hpp"
+#include "sim/parallel/trial.hpp"
+
+namespace gpuward::bench {
+namespace {
+
+using namespace sim::parallel;
+using Trials = std::vector<Trial>;
+
+constexpr std::array<std::string_view, 14> kSaid{"dead",   "frozen", "never",  "stream", "behind", "mism.",  "deadl.",
+                                                 "unrea.", "trans.", "strag.", "link",   "stage",  "uneven", "nothing"};
+constexpr double kCostly = 0.1;
+
+Trials run_all(uint64_t seed, size_t jobs) {
+  Trials trials(jobs);
+  std::atomic<size_t> next = 0;
+  {
+    std::vector<std::jthread> threads(std::max(std::thread::hardware_concurrency(), 1U));
+    for (auto& thread : threads) {
+      thread = std::jthread([&] {
+        for (size_t i = next++; i < jobs; i = next++) trials[i] = run_trial(random_plan(seed + i));
+      });
+    }
+  }
+  return trials;
+}
+
+Trials select(const Trials& trials, const auto& wanted) {
+  Trials chosen;
+  std::ranges::copy_if(trials, std::back_inserter(chosen), wanted);
+  return chosen;
+}
+
+void print_confusion(const Trials& trials) {
+  std::map<std::pair<Fault, bool>, Trials> rows;
+  for (const auto& trial : trials)
+    rows[{trial.plan.fault, trial.plan.fault >= Fault::SlowRank && trial.slowdown < kCostly}].push_back(trial);
+  fmt::print("{:16}{:>6}{:>6}{:>6} |", "injected", "jobs", "right", "false");
+  for (const auto said : kSaid) fmt::print("{:>8}", said);
+  for (const auto& [row, own] : rows) {
+    fmt::print("\n{:16}{:6}{:6}{:6} |", fmt::format("{}{}", name(row.first), row.second ? " <10%" : ""), own.size(),
+               std::ranges::count_if(own, &Trial::is_right), std::ranges::count_if(own, &Trial::has_accused_falsely));
+    for (size_t said = 0; said < kSaid.size(); ++said) {
+      const auto count = std::ranges::count(own, static_cast<Said>(said), &Trial::said);
+      fmt::print("{:>8}", count > 0 ? std::to_string(count) : ".");
+    }
+  }
+  std::map<int, int> sizes;
+  for (const auto& trial : trials) ++sizes[trial.plan.ranks()];
+  fmt::print("\nJobs by ranks, weighted towards the small:");
+  for (const auto& [ranks, count] : sizes) fmt::print(" {}: {};", ranks, count);
+  fmt::print("\n\n");
+}
+
+void report_misses(const std::string& what, const Trials& trials, double most_percent, const std::string& more) {
+  const Trials missed = select(trials, [](const Trial& trial) { return !trial.is_right; });
+  Strings seeds;
+  for (size_t i = 0; i < std::min<size_t>(missed.size(), 12); ++i) seeds.push_back(std::to_string(missed[i].plan.seed));
+  report(what,
+         fmt::format("{} of {}; {}{}{}", missed.size(), trials.size(), more, seeds.empty() ? "" : "; seeds ",
+                     join(seeds, " ")),
+         100.0 * static_cast<double>(missed.size()) / static_cast<double>(trials.size()), most_percent, "%");
+}
+
+std::vector<double> of_the_right(const Trials& trials, const auto& figure) {
+  std::vector<double> figures;
+  for (const auto& trial : trials) {
+    if (trial.is_right) figures.push_back(figure(trial));
+  }
+  if (figures.empty()) throw std::runtime_error("some kind of job was never told rightly; give more --jobs");
+  return figures;
+}
+
+}  // namespace
+
+void bench_accuracy(const Options& options) {
+  const Trials trials = run_all(options.seed, options.jobs);
+  fmt::print("Modelled jobs, seeds {} to {}. The columns say what was told of each at the end.\n", options.seed,
+             options.seed + options.jobs - 1);
+  print_confusion(trials);
+  const auto latency = [](const Trial& trial) { return trial.latency_s.value(); };
+
+  const Trials hangs = select(trials, [](const Trial& trial) { return is_hang(trial.plan.fault); });
+  report_misses(
+      "Hangs without the right root", hangs, 1,
+      fmt::format("{} were in the light mode", std::ranges::count_if(hangs, [](auto& t) { return t.plan.is_light; })));
+
+  const Trials slow =
+      select(trials, [](const Trial& t) { return is_straggler(t.plan.fault) && t.slowdown >= kCostly; });
+  const auto error = [](const Trial& trial) { return std::abs(trial.told_slowdown / trial.slowdown - 1); };
+  report_misses("Stragglers that cost 10% or more and were not rightly named", slow, 5,
+                fmt::format("at the median, named in {:.0f} s and their cost told within {:.0f}% of itself",
+                            median(of_the_right(slow, latency)), 100 * median(of_the_right(slow, error))));
+
+  const Trials healthy = select(trials, [](const Trial& trial) { return trial.plan.fault == Fault::None; });
+  int stalls = 0;
+  int unprompted = 0;
+  for (const auto& trial : healthy) (trial.plan.breaks.empty() ? unprompted : stalls) += trial.stalls;
+  report_misses(
+      "Healthy jobs with a false accusation", healthy, 0.1,
+      fmt::format(
+          "stalls that were withdrawn and accuse nobody: {} in jobs with breaks, {} in the rest; {:.2f} reports a "
+          "second from the median job's nodes",
+          stalls, unprompted, median(of_the_right(healthy, [](auto& t) { return t.reports_per_node_s; }))));
+
+  // The other faults have no one stalled rank, and a silent node is known only once its reports are overdue.
+  const Trials quick =
+      select(hangs, [](const Trial& t) { return t.plan.step_s == 1 && t.plan.fault <= Fault::Mismatch; });
+  const auto seconds = of_the_right(quick, latency);
+  report("Longest time to name the stalled rank of a job with 1 s steps",
+         fmt::format("{} named of {}; median {:.1f} s; {} over 10 s", seconds.size(), quick.size(), median(seconds),
+                     std::ranges::count_if(seconds, [](double each) { return each > 10; })),
+         std::ranges::max(seconds), 10, " s");
+}
+
+}  // namespace gpuward::bench

@@ -1,0 +1,74 @@
+#include "sim/demo_story.hpp"
+
+namespace gpuward::sim {
+namespace {
+
+constexpr double kPatience = 40;
+constexpr int kFirstGpu = 4;
+
+}  // namespace
+
+void Story::start_job(int id) {
+  const Strings roots{cluster_.root_of("sim2"), cluster_.root_of("sim3")};
+  if (training_) {
+    training_.reset();
+    for (const auto& root : roots) run_hook(root, "epilog", job_);
+  }
+  job_ = {id, "research", {4, 5, 6, 7}};
+  for (const auto& root : roots) run_hook(root, "prolog", job_);
+  training_.emplace(TrainingSpec{.job = std::to_string(id),
+                                 .roots = roots,
+                                 .ranks_per_node = 4,
+                                 .first_gpu = kFirstGpu,
+                                 .tensor = 2,
+                                 .step_s = 0.1});
+  training_->await_steps(5);
+  await({"\"kind\": \"healthy\"", "\"ranks\": 8"});
+  text_ += fmt::format(
+      "\nJob {} trains on 8 GPUs of sim2 and sim3. Its processes call the real NCCL plugin, and wait for one "
+      "another.\n",
+      id);
+}
+
+// If it never comes, the story shows what gpuward says instead.
+void Story::await(const Strings& wanted) const {
+  for (const auto deadline = os::Deadline::in(kPatience); !deadline.passed() && !interrupted_; os::sleep_for(0.2)) {
+    const std::string json = cluster_.ask({"why", std::to_string(job_.id), "--json"});
+    if (std::ranges::all_of(wanted, [&](const std::string& part) { return contains(json, part); })) return;
+  }
+}
+
+void Story::show(const std::string& what, const Strings& wanted) {
+  await(wanted);
+  text_ += fmt::format("\n--- {}\n$ gpuward why {}\n{}", what, job_.id, cluster_.ask({"why", std::to_string(job_.id)}));
+}
+
+std::string Story::play() {
+  const Strings healthy{"\"kind\": \"healthy\""};
+  start_job(4820);
+  training_->inject(5, "sleep");
+  show("Rank 5's data loader blocks.", {"\"never-launched\""});
+  training_->heal(5);
+  await(healthy);
+  kill(training_->process(2).pid(), SIGSTOP);
+  show("It goes on. Then someone's debugger stops rank 2.", {"\"frozen\""});
+  kill(training_->process(2).pid(), SIGCONT);
+  await(healthy);
+  training_->inject(6, "kill");
+  show("That goes on too. Then rank 6 is killed.", {"\"dead\""});
+  if (interrupted_) return text_;
+
+  start_job(4821);
+  training_->inject(3, "other-operation");
+  show("Rank 3 takes another branch, and calls another operation.", {"\"mismatch\""});
+  if (interrupted_) return text_;
+
+  start_job(4822);
+  Node hot(cluster_.root_of("sim3"));
+  inject(hot, {"heat", {{"gpu", "7"}, {"celsius", "89"}}});
+  show("A fan fails on sim3. This is the only one of the five that is a node's fault.",
+       {"\"cause\": \"gpu.thermal\"", "\"rank\": 7", "would drain"});
+  return text_;
+}
+
+}  // namespace gpuward::sim

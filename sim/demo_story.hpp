@@ -1,0 +1,31 @@
+#pragma once
+
+#include <csignal>
+
+#include "sim/demo_cluster.hpp"
+#include "sim/training.hpp"
+
+namespace gpuward::sim {
+
+// Training jobs whose ranks go wrong in five ways, and what `gpuward why` says of each. The last job runs on.
+class Story {
+ public:
+  Story(const DemoCluster& cluster, const volatile std::sig_atomic_t& interrupted)
+      : cluster_(cluster), interrupted_(interrupted) {}
+
+  // Gives the text.
+  std::string play();
+
+ private:
+  void start_job(int id);
+  void await(const Strings& wanted) const;
+  void show(const std::string& what, const Strings& wanted);
+
+  const DemoCluster& cluster_;
+  const volatile std::sig_atomic_t& interrupted_;
+  DemoJob job_;
+  std::optional<Training> training_;
+  std::string text_;
+};
+
+}  // namespace gpuward::sim

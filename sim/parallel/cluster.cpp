@@ -1,0 +1,142 @@
+#include "sim/parallel/cluster.hpp"
+
+#include <algorithm>
+
+namespace gpuward::sim::parallel {
+namespace {
+
+constexpr size_t kCpuAhead = 3;  // How many operations it enqueues beyond the last finished one, within a step.
+constexpr double kDrift = 1e-4;
+constexpr double kLookJitter = 0.02;
+constexpr double kOverflowChance = 0.001;
+constexpr double kLatestS = 5;
+constexpr Datatype kDatatype = Datatype::Bfloat16;
+
+// Gives `each` the counts and the shape of the one or two operations of an instruction.
+void for_operations(Progress& progress, const Instruction& instruction, auto&& each) {
+  Membership& membership = progress.memberships[membership_of(instruction.circle)];
+  if (instruction.circle < Circle::Earlier)
+    return each(membership, membership.collectives, Shape{instruction.function, kDatatype, 0, instruction.count});
+  PeerCounts& peer = instruction.circle == Circle::Earlier ? membership.peers.front() : membership.peers.back();
+  if (instruction.sends) each(membership, peer.sends, Shape{Function::Send, kDatatype, peer.peer, instruction.count});
+  if (instruction.receives)
+    each(membership, peer.receives, Shape{Function::Recv, kDatatype, peer.peer, instruction.count});
+}
+
+}  // namespace
+
+Cluster::Cluster(const Plan& plan, Options options)
+    : options_(std::move(options)),
+      job_(plan),
+      random_(plan.seed ^ 1ULL << 62),
+      watch_(options_.settings),
+      processes_(plan.ranks()) {
+  Random offsets(plan.seed ^ ~options_.clock_seed << 20);
+  const auto clock = [&] { return Clock{offsets.between(1, 1e5), 1 + random_.between(-kDrift, kDrift)}; };
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    auto& process = processes_[rank];
+    process.gpu = clock();
+    process.reading.id = {random_.next(), 1000 + rank, options_.labels.empty() ? rank : options_.labels[rank]};
+    process.reading.progress.memberships = memberships_of(plan, rank);
+    if (rank % kRanksPerNode != 0) continue;
+    nodes_.push_back({"gpu" + std::to_string(nodes_.size()), clock(),
+                      random_.between(0, (1 - kLookJitter) * options_.look_s), nccl::Cadence(options_.interval_s)});
+  }
+}
+
+void Cluster::look(int rank, double time) {
+  Process& process = processes_[rank];
+  nccl::Reading& reading = process.reading;
+  Progress& progress = reading.progress;
+  auto& [events, fate, fate_at] = job_.ranks[rank];
+  const bool is_timed = !job_.plan().is_light;
+  const double seen = std::min(time, fate_at);
+  reading.finished.clear();
+
+  size_t finished = 0;
+  while (finished < events.size() && events[finished].end <= seen) ++finished;
+  for (; process.enqueued < std::min(finished + kCpuAhead, events.size()) && events[process.enqueued].ready <= seen;
+       ++process.enqueued) {
+    for_operations(progress, *events[process.enqueued].instruction,
+                   [](Membership& membership, Counts& counts, const Shape& shape) {
+                     ++counts.enqueued;
+                     if (!is_p2p(shape.function)) membership.last_collective = shape;
+                   });
+  }
+  for (; is_timed && process.started < process.enqueued && events[process.started].start <= seen; ++process.started)
+    for_operations(progress, *events[process.started].instruction,
+                   [](auto&, Counts& counts, auto&&) { ++counts.started; });
+  for (size_t i = 0; is_timed && i < finished; ++i) {
+    for_operations(progress, *events[i].instruction, [&](Membership& membership, Counts& counts, const Shape& shape) {
+      ++counts.finished;
+      reading.finished.push_back({membership.communicator, membership.size, shape.function,
+                                  shape.count * width(kDatatype), process.gpu.ns(events[i].start),
+                                  process.gpu.ns(events[i].end)});
+    });
+  }
+  events.erase(events.begin(), events.begin() + static_cast<ptrdiff_t>(finished));
+  process.enqueued -= finished;
+  process.started -= is_timed ? finished : 0;
+
+  progress.open.clear();
+  for (size_t i = 0; is_timed && i < process.enqueued; ++i) {
+    const bool is_started = i < process.started;
+    for_operations(progress, *events[i].instruction, [&](Membership&, Counts& counts, const Shape& shape) {
+      const uint32_t membership = membership_of(events[i].instruction->circle);
+      const auto is_ahead = [&](const OpenCall& call) {
+        return call.membership == membership &&
+               (!is_p2p(shape.function) || (call.shape.function == shape.function && call.shape.peer == shape.peer));
+      };
+      progress.open.push_back({membership, counts.finished + std::ranges::count_if(progress.open, is_ahead), shape,
+                               is_started, time - (is_started ? events[i].start : events[i].ready)});
+    });
+  }
+  reading.liveness = time >= fate_at ? fate : Liveness::Running;
+  reading.running_since_ns = process.started > 0 ? std::optional(process.gpu.ns(events.front().start)) : std::nullopt;
+  reading.gpu_now_ns = process.gpu.ns(time);
+  reading.lost = random_.chance(kOverflowChance) ? reading.finished.size() / 2 : 0;
+  reading.finished.resize(reading.finished.size() - reading.lost);
+  reading.is_complete = is_timed && reading.lost == 0;
+}
+
+void Cluster::visit(size_t index) {
+  Node& node = nodes_[index];
+  const Plan& plan = job_.plan();
+  const double time = now_ + node.phase_s + random_.between(0, kLookJitter * options_.look_s);
+  const int first = static_cast<int>(index) * kRanksPerNode;
+  const int last = std::min(first + kRanksPerNode, plan.ranks());
+  if (plan.fault == Fault::NodeDown && plan.is_faulty(first) && time >= job_.fault_at()) return;
+  bool is_urgent = false;
+  for (int rank = first; rank < last; ++rank) {
+    Process& process = processes_[rank];
+    if (process.reading.liveness < Liveness::Exited) {
+      look(rank, time);
+      process.tally.add(process.reading, node.clock.at(time));
+    }
+    is_urgent |= process.tally.is_urgent();
+  }
+  if (!node.cadence.is_due(is_urgent, node.clock.at(time))) return;
+  Message message{index, {}};
+  message.ranks.reserve(kRanksPerNode);
+  for (int rank = first; rank < last; ++rank) message.ranks.push_back(processes_[rank].tally.take_report());
+  ++reports_;
+  const double delay_s = random_.between(0, random_.chance(plan.late_reports) ? kLatestS : 0.05);
+  if (!random_.chance(plan.lost_reports)) on_their_way_.emplace(time + delay_s, std::move(message));
+}
+
+void Cluster::tick() {
+  job_.play_until(now_ + options_.look_s);
+  for (size_t node = 0; node < nodes_.size(); ++node) visit(node);
+  now_ += options_.look_s;
+  while (!on_their_way_.empty() && on_their_way_.begin()->first <= now_) {
+    auto arrived = on_their_way_.extract(on_their_way_.begin());
+    auto& [node, ranks] = arrived.mapped();
+    if (options_.hub) {
+      options_.hub(nodes_[node].name, std::move(ranks), arrived.key());
+    } else {
+      watch_.hear(nodes_[node].name, std::move(ranks), options_.interval_s, arrived.key());
+    }
+  }
+}
+
+}  // namespace gpuward::sim::parallel

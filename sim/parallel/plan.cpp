@@ -1,0 +1,103 @@
+#include "sim/parallel/plan.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace gpuward::sim::parallel {
+namespace {
+
+constexpr double kRarer = 0.6;  // Than the size that is half as large.
+
+void choose_layout(Plan& plan, Random& random, int most_ranks, int least_in_stage) {
+  int ranks = 8;
+  while (ranks < most_ranks && random.chance(kRarer)) ranks *= 2;
+  do {
+    plan.tensor = 1 << random.below(4);
+    plan.stages = random.chance(0.4) ? 1 : 2 << random.below(3);
+    plan.replicas = ranks / (plan.tensor * plan.stages);
+  } while (plan.replicas == 0 || ranks / plan.stages < least_in_stage);
+  plan.microbatches = plan.stages + random.below(plan.stages + 1);
+  // Deep pipelines and large jobs have no very short steps.
+  const double shortest_s = std::max({0.1, 0.1 * (plan.microbatches - 1), ranks / 1024.0});
+  plan.step_s = random.chance(0.25) ? 1 : random.log_between(shortest_s, 60);
+}
+
+void choose_noise(Plan& plan, Random& random) {
+  plan.transfer_share = random.between(0.03, 0.3);
+  plan.jitter = random.log_between(0.005, 0.05);
+  plan.speed_spread = random.between(0, 0.01);
+  if (random.chance(0.25)) plan.data_spread = random.between(0.1, 0.4);
+  if (plan.stages > 1 && random.chance(0.4)) {
+    plan.heavy_stage = random.chance(0.7) ? plan.stages - 1 : random.below(plan.stages);
+    plan.heavy_factor = random.between(1.1, 1.8);
+  }
+  plan.lost_reports = random.chance(0.5) ? random.between(0, 0.05) : 0;
+  plan.late_reports = random.chance(0.5) ? random.between(0, 0.05) : 0;
+
+  if (random.chance(0.3)) plan.breaks.push_back({Break::Kind::Everyone, 1, random.log_between(5, 120)});
+  const double steps = std::max(300 / plan.step_s, 30.0);
+  for (int count = random.below(3); count > 0; --count) {
+    const auto kind = static_cast<Break::Kind>(random.below(4));
+    plan.breaks.push_back({kind, 2 + static_cast<int>(random.between(0, steps)), random.log_between(5, 180)});
+  }
+}
+
+void choose_hang(Plan& plan, Random& random) {
+  // Launch counts cannot show the others.
+  constexpr std::array kCounted{Fault::Sleeps, Fault::Killed, Fault::Exits, Fault::Stopped, Fault::NodeDown};
+  plan.is_light = random.chance(0.1);
+  do {
+    plan.fault = plan.is_light ? kCounted[random.below(kCounted.size())] : static_cast<Fault>(1 + random.below(10));
+  } while ((plan.fault == Fault::NodeDown && plan.ranks() == kRanksPerNode) ||
+           (plan.fault == Fault::WrongOrder && plan.replicas == 1));
+  plan.is_inside =
+      !plan.is_light && (plan.fault == Fault::Killed || plan.fault == Fault::Stopped) && random.chance(0.5);
+  plan.fault_step = 3 + static_cast<int>(random.between(0, std::max(120 / plan.step_s, 8.0)));
+  // Whoever is still writing a checkpoint then would rightly be named too.
+  std::erase_if(plan.breaks, [&](const Break& each) { return each.step >= plan.fault_step; });
+}
+
+void choose_slowness(Plan& plan, Random& random, bool is_link) {
+  const bool is_node = plan.tensor * plan.replicas >= 2 * kRanksPerNode && random.chance(0.3);
+  plan.fault = is_link ? Fault::SlowLink : is_node ? Fault::SlowNode : Fault::SlowRank;
+  plan.slow_factor = is_link ? random.log_between(2, 10) : 1 + random.log_between(0.08, 2);
+  const double steps = std::max(120 / plan.step_s, 12.0);
+  plan.fault_step =
+      !is_link && random.chance(0.3) ? 0 : static_cast<int>(random.between(is_link ? steps : 0, 2 * steps));
+}
+
+}  // namespace
+
+std::string_view name(Fault fault) {
+  constexpr std::array<std::string_view, 14> kNames{
+      "no fault", "sleeps",      "killed",    "exits",     "stopped",   "stream stuck", "left behind",
+      "mismatch", "wrong order", "link down", "node down", "slow rank", "slow node",    "slow link"};
+  return kNames[static_cast<size_t>(fault)];
+}
+
+bool Plan::is_faulty(int rank) const {
+  if (fault == Fault::NodeDown || fault == Fault::SlowNode || fault == Fault::SlowLink)
+    return rank / kRanksPerNode == fault_rank / kRanksPerNode;
+  return fault != Fault::None && rank == fault_rank;
+}
+
+Plan random_plan(uint64_t seed, int most_ranks) {
+  Random random(seed);
+  Plan plan{.seed = seed};
+  const bool is_healthy = seed % 2 == 0;
+  const bool hangs = random.chance(0.5);
+  // A slow GPU that has no peer in its stage cannot be told from a heavy stage.
+  choose_layout(plan, random, most_ranks, is_healthy || hangs ? 1 : 2);
+  choose_noise(plan, random);
+  plan.fault_rank = random.below(plan.ranks());
+  if (is_healthy) {
+    plan.is_light = random.chance(0.1);
+  } else if (hangs) {
+    choose_hang(plan, random);
+  } else {
+    choose_slowness(plan, random, plan.tensor * plan.replicas > kRanksPerNode && random.chance(0.2));
+  }
+  return plan;
+}
+
+}  // namespace gpuward::sim::parallel

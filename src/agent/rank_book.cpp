@@ -1,0 +1,187 @@
+#include "agent/rank_book.hpp"
+
+#include <set>
+
+namespace gpuward::agent {
+namespace {
+
+// In reports. An ended rank is told of this often, in case some are lost; a job with no plugin, this seldom.
+constexpr double kReports = 6;
+
+// A process that opens a context on another GPU by mistake holds little memory there.
+std::optional<GpuId> gpu_of(int pid, const std::vector<gpu::GpuState>& gpus) {
+  std::optional<GpuId> best;
+  double most = -1;
+  for (const auto& gpu : gpus) {
+    if (!gpu.processes) continue;
+    for (const auto& process : *gpu.processes) {
+      if (process.pid != pid || process.memory.value_or(0) <= most) continue;
+      most = process.memory.value_or(0);
+      best = gpu.id;
+    }
+  }
+  return best;
+}
+
+std::optional<int> rank_of(const nccl::Reading& reading) {
+  const auto& memberships = reading.progress.memberships;
+  if (reading.id.rank || memberships.empty()) return reading.id.rank;
+  return std::ranges::max_element(memberships, {}, &Membership::size)->rank;
+}
+
+// A requeued job has the same key in each of its runs.
+const slurm::Job* job_with_key(const slurm::Jobs& jobs, const std::string& key) {
+  const slurm::Job* latest = nullptr;
+  for (const auto& job : jobs) {
+    if (job.has_key(key) && (!latest || job.started > latest->started)) latest = &job;
+  }
+  return latest;
+}
+
+}  // namespace
+
+void RankBook::add(const nccl::Reading& reading, Job& job, const Node& node, double now) const {
+  const auto [entry, is_new] = job.processes.try_emplace(reading.id.key);
+  Process& process = entry->second;
+  if (is_new) process.first_seen = now;
+  process.pid = reading.id.pid;
+  process.note = reading.note;
+  const bool has_ended = reading.liveness == Liveness::Exited || reading.liveness == Liveness::Killed;
+  if (has_ended && !process.ended) process.ended = now;
+  if (!has_ended) process.gpu = gpu_of(process.pid, node.gpus).value_or(process.gpu);
+
+  const double timed_s = process.tally.timed_s();
+  const double busy_s = process.tally.busy_s();
+  process.tally.add(reading, now);
+
+  if (const auto rank = process.gauge ? std::nullopt : rank_of(reading)) {
+    const auto is_taken = [&](size_t gauge) {
+      return std::ranges::any_of(job.processes,
+                                 [&](const auto& other) { return !other.second.ended && other.second.gauge == gauge; });
+    };
+    size_t gauge = 0;
+    while (gauge < job.gauges.size() && (job.gauges[gauge].rank != *rank || is_taken(gauge))) ++gauge;
+    if (gauge == job.gauges.size() && gauge < most_per_job_) job.gauges.push_back({*rank});
+    if (gauge < job.gauges.size()) process.gauge = gauge;
+  }
+  if (!process.gauge) return;
+  Gauge& gauge = job.gauges[*process.gauge];
+  if (!process.gpu.uuid.empty()) gauge.gpu = process.gpu;
+  gauge.meter.add(reading, process.tally.timed_s() - timed_s, process.tally.busy_s() - busy_s, now);
+}
+
+void RankBook::note_absence(Job& job, const Node& node, double now) const {
+  std::optional<int> lacking;
+  size_t held = 0;
+  for (const auto& gpu : node.gpus) {
+    if (std::ranges::count(node::holders_of(node.allocations.holdings, gpu.id), job.id) == 0) continue;
+    ++held;
+    const bool has_rank =
+        std::ranges::any_of(job.processes, [&](const auto& each) { return same_gpu(each.second.gpu, gpu.id); });
+    // On a shared GPU, the process may be another job's.
+    const bool is_shared = node::holders_of(node.allocations.holdings, gpu.id).size() > 1;
+    if (!has_rank && !is_shared && !lacking && gpu.processes && !gpu.processes->empty())
+      lacking = gpu.processes->front().pid;
+  }
+  const auto in_slurm = std::ranges::find(node.allocations.jobs, job.id, &slurm::Job::id);
+  const bool is_parallel = held > 1 || (in_slurm != node.allocations.jobs.end() && in_slurm->nodes > 1);
+  const bool is_ours = std::ranges::any_of(job.processes, [&](const auto& each) { return each.second.pid == lacking; });
+  if (!lacking || !is_parallel || is_ours) {
+    if (!job.processes.empty()) job.absence.clear();
+  } else if (now - job.absence_asked.value_or(-INFINITY) >= kReports * interval_s_) {
+    const auto why = explain_absence_(*lacking);
+    if (why) job.absence_asked = now;
+    job.absence = why.value_or(job.absence);
+  }
+}
+
+void RankBook::forget(double now) {
+  const auto is_old = [&](std::optional<double> ended) { return ended && now - *ended > kReports * interval_s_; };
+  std::erase_if(jobs_, [&](const auto& entry) { return is_old(entry.second.ended); });
+  for (auto& [run, job] : jobs_) {
+    // The others may wait for a dead rank for hours, so it is told of until a later process shows that they went on.
+    double newest = -INFINITY;
+    for (const auto& [key, process] : job.processes) newest = std::max(newest, process.first_seen);
+    const bool is_full = job.processes.size() > 2 * most_per_job_;
+    std::erase_if(job.processes, [&](const auto& entry) {
+      const auto ended = entry.second.ended;
+      return ended && newest >= *ended && (is_full || is_old(ended));
+    });
+  }
+}
+
+void RankBook::add(const nccl::Scanner::Look& look, const Node& node, double now) {
+  const auto job_of = [&](const slurm::Job& job) -> Job& {
+    Job& known = jobs_[{job.id.id, job.id.attempt}];
+    known.id = job.id;
+    return known;
+  };
+  for (auto& [run, job] : jobs_) {
+    job.ended = job.ended.value_or(now);
+    job.problem.clear();
+  }
+  for (const auto& job : node.allocations.jobs) {
+    if (!job.ended && !job.claims().empty()) job_of(job).ended.reset();
+  }
+  for (const auto& [key, reading] : look.processes) {
+    const slurm::Job* job = job_with_key(node.allocations.jobs, key);
+    if (!job) continue;
+    add(reading, job_of(*job), node, now);
+    if (!job->ended) job_of(*job).ended.reset();
+  }
+  for (const auto& [key, why] : look.problems) {
+    if (const slurm::Job* job = job_with_key(node.allocations.jobs, key); job && !job->ended)
+      job_of(*job).problem = why;
+  }
+  for (auto& [run, job] : jobs_) {
+    if (!job.ended) note_absence(job, node, now);
+  }
+  forget(now);
+}
+
+bool RankBook::is_urgent() const {
+  return std::ranges::any_of(jobs_, [](const auto& job) {
+    return std::ranges::any_of(job.second.processes,
+                               [](const auto& process) { return process.second.tally.is_urgent(); });
+  });
+}
+
+std::vector<JobRanks> RankBook::take_reports(double now) {
+  std::vector<JobRanks> reports;
+  for (auto& [run, job] : jobs_) {
+    JobRanks report{job.id, {}, job.problem.empty() ? job.absence : job.problem};
+    for (auto& [key, process] : job.processes) {
+      report.ranks.push_back(process.tally.take_report());
+      report.ranks.back().id.gpu = process.gpu;
+      if (report.absence.empty()) report.absence = process.note;
+    }
+    if (report.ranks.empty()) {
+      if (report.absence.empty() || now - job.absence_told.value_or(-INFINITY) < kReports * interval_s_) continue;
+      job.absence_told = now;
+    }
+    reports.push_back(std::move(report));
+  }
+  return reports;
+}
+
+SampleSet RankBook::samples() const {
+  SampleSet set;
+  for (const auto& [run, job] : jobs_) {
+    if (job.ended) continue;
+    const auto alive = std::ranges::count_if(job.processes, [](const auto& each) { return !each.second.ended; });
+    set.add(Metric::NcclInstrumented, set.part({{"job_id", job.id.id}}), static_cast<double>(alive));
+    // Processes can claim the same rank, and one series twice would spoil the whole scrape.
+    std::set<std::pair<int, std::string>> seen;
+    for (const auto& [rank, gpu, meter] : job.gauges) {
+      if (!seen.emplace(rank, gpu.uuid).second) continue;
+      meter.describe({{"job_id", job.id.id},
+                      {"rank", std::to_string(rank)},
+                      {"gpu", gpu.index ? std::to_string(*gpu.index) : ""},
+                      {"uuid", gpu.uuid}},
+                     set);
+    }
+  }
+  return set;
+}
+
+}  // namespace gpuward::agent

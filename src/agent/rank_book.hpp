@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "gpu/state.hpp"
+#include "nccl/meter.hpp"
+#include "nccl/scanner.hpp"
+#include "nccl/tally.hpp"
+#include "node/job_tracker.hpp"
+
+namespace gpuward::agent {
+
+// What the agent knows of the ranks on its node: whose they are, on which GPU, and what they have done. Pure, but for
+// the question that it asks about a process with no plugin.
+class RankBook {
+ public:
+  struct Node {
+    const node::Allocations& allocations;
+    const std::vector<gpu::GpuState>& gpus;
+  };
+  // Gives nothing while it does not know yet.
+  using ExplainAbsence = std::function<std::optional<std::string>(int pid)>;
+
+  RankBook(size_t most_per_job, double interval_s, ExplainAbsence explain_absence)
+      : most_per_job_(most_per_job), interval_s_(interval_s), explain_absence_(std::move(explain_absence)) {}
+
+  void add(const nccl::Scanner::Look& look, const Node& node, double now);
+
+  bool is_urgent() const;
+  // Leaves out the jobs of which there is nothing new to say.
+  std::vector<JobRanks> take_reports(double now);
+  SampleSet samples() const;
+
+ private:
+  struct Process {
+    nccl::Tally tally;
+    GpuId gpu;
+    int pid = 0;
+    double first_seen = 0;
+    std::optional<double> ended;
+    std::optional<size_t> gauge;
+    std::string note;
+  };
+  struct Gauge {
+    int rank = 0;
+    GpuId gpu;
+    nccl::Meter meter;
+  };
+  struct Job {
+    JobId id;
+    std::optional<double> ended;
+    std::map<uint64_t, Process> processes;
+    std::vector<Gauge> gauges;
+    std::string problem;
+    std::string absence;
+    std::optional<double> absence_asked, absence_told;
+  };
+
+  void add(const nccl::Reading& reading, Job& job, const Node& node, double now) const;
+  void note_absence(Job& job, const Node& node, double now) const;
+  void forget(double now);
+
+  size_t most_per_job_;
+  double interval_s_;
+  ExplainAbsence explain_absence_;
+  std::map<std::pair<std::string, int>, Job> jobs_;
+};
+
+}  // namespace gpuward::agent

@@ -1,0 +1,44 @@
+#include "agent/rank_link.hpp"
+
+#include "core/json.hpp"
+#include "link/ranks.hpp"
+#include "os/log.hpp"
+
+namespace gpuward::agent {
+namespace {
+
+constexpr double kPatience = 5;
+// The hub takes a report to be of the moment it comes.
+constexpr double kFreshFor = 1;
+
+}  // namespace
+
+RankLink::RankLink(const Config& config, const os::Root& root, TakeCharges take_charges)
+    : hub_(link::Client::of_node(config.hub, root, config.agent.token_file)),
+      take_charges_(std::move(take_charges)),
+      thread_([this] { return send(), kHour; }) {}
+
+void RankLink::offer(NodeRanks ranks) {
+  const std::lock_guard lock(mutex_);
+  waiting_.emplace(std::move(ranks), os::Deadline::in(kFreshFor));
+  thread_.wake();
+}
+
+void RankLink::send() {
+  std::unique_lock lock(mutex_);
+  const auto next = std::exchange(waiting_, std::nullopt);
+  lock.unlock();
+  if (!next || next->second.passed()) return;
+  std::string problem;
+  try {
+    const auto answer = hub_.post("ranks", link::encode_ranks(next->first), os::Deadline::in(kPatience));
+    if (answer) take_charges_(Json::parse(*answer).at("causes").get<std::vector<why::Charge>>());
+    if (!answer) problem = answer.error();
+  } catch (const Json::exception&) {
+    problem = "its answer is not a gpuward hub's";
+  }
+  if (std::exchange(problem_, problem) != problem)
+    os::log("the hub {}", problem.empty() ? "hears of the ranks again" : "does not hear of the ranks: " + problem);
+}
+
+}  // namespace gpuward::agent

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <future>
+
+#include "agent/rank_book.hpp"
+#include "agent/rank_link.hpp"
+#include "node/monitor.hpp"
+
+namespace gpuward::agent {
+
+// Reads the NCCL plugin's files, for the metrics and for the hub. It is a collector's reader, so one thread calls it.
+class RankReader {
+ public:
+  // `monitor` must outlive it.
+  explicit RankReader(node::Monitor& monitor);
+
+  SampleSet read(const node::Observation& observed);
+
+ private:
+  std::optional<std::string> explain_absence(int pid);
+
+  node::Monitor& monitor_;
+  nccl::Scanner scanner_;
+  RankBook book_;
+  nccl::Cadence cadence_;
+  std::optional<RankLink> link_;
+  std::future<std::string> absence_;
+  int asked_pid_ = 0;
+  std::map<int, std::string> answers_;
+};
+
+}  // namespace gpuward::agent

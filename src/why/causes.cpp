@@ -1,0 +1,73 @@
+#include "why/causes.hpp"
+
+#include <algorithm>
+
+namespace gpuward::why {
+namespace {
+
+using enum Rule;
+
+bool is_one_of(Rule rule, std::initializer_list<Rule> rules) { return std::ranges::count(rules, rule) > 0; }
+
+}  // namespace
+
+std::optional<double> number_in(const Finding& found, std::string_view key) {
+  if (const auto whole = found.get<int64_t>(key)) return static_cast<double>(*whole);
+  return found.get<double>(key);
+}
+
+bool slows_work(const Finding& found, const diagnosis::Settings& settings) {
+  if (found.rule == PcieLink) return true;
+  // A GPU that is only hot has no slowed time.
+  const double slowed_s = number_in(found, "slowed_s").value_or(0);
+  return is_one_of(found.rule, {Thermal, PowerBrake}) && slowed_s >= settings.slow_s / 4;
+}
+
+bool slows_transfers(const Finding& found) {
+  return is_one_of(found.rule, {PcieLink, PcieReplays, NvlinkDown, NvlinkErrors, PortDown, PortRate, LinkErrors});
+}
+
+bool stops_work(const Finding& found) {
+  if (found.rule == Xid) return found.severity == Verdict::Critical || found.action == Action::RestartJob;
+  if (found.rule == LinkErrors) return found.get<std::string>("counter") == "link_downed";
+  return found.severity == Verdict::Critical &&
+         is_one_of(found.rule, {Sxid, GpuLost, GpuUnresponsive, RecoveryAction, EccUncorrected, NvlinkDown, PcieError,
+                                MachineCheck, PortDown});
+}
+
+bool is_hardware(const Finding& found) {
+  return found.rule != OomKill &&
+         (found.severity == Verdict::Critical || found.get<std::string>("class") != "application");
+}
+
+bool concerns(const Finding& found, const diagnosis::Who& who) {
+  return found.node == who.node && (!found.gpu || same_gpu(*found.gpu, who.gpu));
+}
+
+std::string what_ails(const Finding& found) {
+  switch (found.rule) {
+    case Thermal:
+      return "is overheating";
+    case PowerBrake:
+      return "has its clocks cut by the hardware";
+    case PcieLink:
+      return "has a degraded PCIe link";
+    case OomKill:
+      return "was killed for its use of memory";
+    default:
+      return std::string(is_hardware(found) ? "has a fault: " : "met an error of the program's: ") +
+             (found.gpu ? found.summary : headline(found));
+  }
+}
+
+void press_charges(std::span<const Charge> charges, const diagnosis::Settings& settings, Findings& findings) {
+  for (auto& found : findings) {
+    const auto charge = std::ranges::find(charges, found.id, &Charge::finding);
+    if (charge == charges.end() || found.severity != Verdict::Warn) continue;
+    if (!slows_work(found, settings) && !slows_transfers(found)) continue;
+    found.as(Verdict::Critical).with("holds_up_job", charge->job);
+    found.summary += "; it holds up a job";
+  }
+}
+
+}  // namespace gpuward::why

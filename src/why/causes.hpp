@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/finding.hpp"
+#include "diagnosis/analysis.hpp"
+#include "diagnosis/settings.hpp"
+
+// Which of a node's findings can explain what. The hub names a cause by these rules, and a node that is told of one
+// judges it again by them, so that nothing a job writes can drain sound hardware.
+namespace gpuward::why {
+
+// Evidence that is a number, whole or not.
+std::optional<double> number_in(const Finding& found, std::string_view key);
+
+// It makes a GPU's own work take longer, and has lasted long enough to be more than a coincidence.
+bool slows_work(const Finding& found, const diagnosis::Settings& settings);
+// It makes a link carry less, and is this node's fault. Lost packets are not that: their cause is often elsewhere.
+bool slows_transfers(const Finding& found);
+// A process on that GPU or node does not get past it.
+bool stops_work(const Finding& found);
+
+// Not the program's own Xid, nor a process killed for its use of memory.
+bool is_hardware(const Finding& found);
+// It is of that rank's GPU, or of its node as a whole.
+bool concerns(const Finding& found, const diagnosis::Who& who);
+
+// "is overheating"
+std::string what_ails(const Finding& found);
+
+// A finding that the hub says is holding up a job.
+struct Charge {
+  std::string finding;  // Its id on the node.
+  std::string job;
+};
+void json_fields(Charge& c, auto&& field) {
+  field("finding", c.finding);
+  field("job", c.job);
+}
+
+// Makes each warning that is charged, and that can slow a job, critical.
+void press_charges(std::span<const Charge> charges, const diagnosis::Settings& settings, Findings& findings);
+
+}  // namespace gpuward::why

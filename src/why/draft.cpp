@@ -1,0 +1,117 @@
+#include "why/draft.hpp"
+
+#include <set>
+
+#include "report/words.hpp"
+
+namespace gpuward::why {
+namespace {
+
+constexpr size_t kMostCulprits = 256;
+constexpr size_t kMostSuspects = 2;
+
+std::optional<GpuId> gpu_of(const diagnosis::Who& who) {
+  return who.gpu == GpuId{} ? std::nullopt : std::optional(who.gpu);
+}
+
+}  // namespace
+
+Draft::Draft(const Case& facts, const diagnosis::Settings& limits) : known(facts), settings(limits) {
+  out.job = known.job;
+  out.ranks = known.analysis.ranks;
+}
+
+void Draft::conclude(std::string kind, Verdict verdict, std::string blame, std::string summary) {
+  out.kind = std::move(kind);
+  out.verdict = name(verdict);
+  out.blame = std::move(blame);
+  out.summary = std::move(summary);
+}
+
+void Draft::add_event(std::optional<double> time, std::string subject, std::string text, Verdict severity) {
+  out.timeline.push_back({time ? std::optional(Instant{*time}) : std::nullopt, std::move(subject), std::move(text),
+                          std::string(name(severity))});
+}
+
+void Draft::add_culprit(const diagnosis::Who& who, std::string state, const Finding* found, std::string otherwise) {
+  if (out.culprits.size() == kMostCulprits) return;
+  out.culprits.push_back({who.rank, who.node, gpu_of(who), who.pid > 0 ? std::optional(who.pid) : std::nullopt,
+                          std::move(state), found ? std::string(info(found->rule).id) : std::move(otherwise)});
+}
+
+void Draft::add_culprit(const Finding& found, std::string state) {
+  out.culprits.push_back({{}, found.node, found.gpu, {}, std::move(state), std::string(info(found.rule).id)});
+}
+
+Finding& Draft::raise(Rule rule, std::string summary) {
+  Finding& found = result.raised.emplace_back(finding(rule, "", std::move(summary)));
+  if (known.job) found.jobs = {{known.job->cluster, known.job->id, known.job->attempt}};
+  if (out.since) found.first_seen = out.since->seconds;
+  found.last_seen = ago(0);
+  found.with("blame", out.blame);
+  if (out.culprits.empty()) return found.qualified("ranks");
+  const diagnosis::Culprit& first = out.culprits[0];
+  found.node = first.node;
+  found.gpu = first.gpu;
+  if (first.rank) found.with("rank", *first.rank);
+  return found.qualified(first.rank ? fmt::format("rank {}", *first.rank) : first.node)
+      .with("state", first.state)
+      .with("cause", first.cause);
+}
+
+void Draft::suspect_culprits() {
+  std::set<std::string> nodes;
+  for (const auto& culprit : out.culprits) {
+    if (!culprit.node.empty()) nodes.insert(culprit.node);
+  }
+  if (nodes.size() <= kMostSuspects) result.suspects.assign(nodes.begin(), nodes.end());
+}
+
+void Draft::advise_on(const Finding& cause) {
+  const std::string step = !is_hardware(cause) ? "mend the program"
+                           : is_over()         ? "run the job again"
+                                               : "requeue the job";
+  out.next.push_back(fmt::format("{}; see `gpuward runbook {}`",
+                                 cause.rule == Rule::OomKill ? "ask for more memory, or use less" : step,
+                                 info(cause.rule).id));
+}
+
+std::string Draft::title() const { return known.job ? "Job " + known.job->display_id() : "The job"; }
+
+std::optional<double> Draft::ago(double seconds) const {
+  return known.job ? std::optional(known.now - seconds) : std::nullopt;
+}
+
+// An event such as an Xid is the cause, and a condition found with it is usually its effect.
+std::tuple<bool, bool, double> Draft::precedence(const Finding& found) {
+  return {found.severity != Verdict::Critical, info(found.rule).lifetime != Lifetime::Event,
+          found.first_seen.value_or(0)};
+}
+
+std::string name_of(const diagnosis::Who& who) {
+  const auto gpu = gpu_of(who);
+  return who.node.empty() ? fmt::format("rank {}", who.rank)
+                          : fmt::format("rank {} ({}{})", who.rank, who.node, gpu ? ", " + label(*gpu) : "");
+}
+
+std::string name_of(std::span<const diagnosis::Who> ranks) {
+  if (ranks.size() == 1) return name_of(ranks[0]);
+  Strings numbers;
+  std::set<std::string> nodes;
+  for (const auto& who : ranks) {
+    numbers.push_back(std::to_string(who.rank));
+    nodes.insert(who.node);
+  }
+  const bool is_one_node = nodes.size() == 1 && !nodes.begin()->empty();
+  return fmt::format("ranks {}{}", report::listed(numbers), is_one_node ? " (" + *nodes.begin() + ")" : "");
+}
+
+std::string place_of(const Finding& found) {
+  return std::string(trim(found.node + " " + (found.rule == Rule::OomKill ? "" : part_label(found))));
+}
+
+bool overlaps(const Finding& found, double from, double to) {
+  return found.first_seen.value_or(from) <= to && found.last_seen.value_or(to) >= from;
+}
+
+}  // namespace gpuward::why

@@ -1,0 +1,141 @@
+#include "why/explain.hpp"
+
+#include "core/privacy.hpp"
+#include "report/words.hpp"
+#include "why/draft.hpp"
+
+namespace gpuward::why {
+namespace {
+
+constexpr size_t kMostEvents = 20;
+constexpr size_t kMostHistory = 6;
+constexpr size_t kMostOfInterest = 4096;
+
+void tell_nothing_wrong(Draft& draft) {
+  const Case& known = draft.known;
+  const diagnosis::Analysis& analysis = known.analysis;
+  const auto say = [&](bool is_known, const std::string& what) {
+    draft.conclude(is_known ? "healthy" : "unknown", is_known ? Verdict::Ok : Verdict::Unknown,
+                   is_known ? "none" : "unknown", fmt::format("{} {}", draft.title(), what));
+  };
+  const std::string ranks = counted(static_cast<size_t>(analysis.ranks), "rank");
+  if (!known.job) {
+    say(true, fmt::format("shows no {} among its {}.", analysis.is_timed ? "straggler" : "hang", ranks));
+  } else if (draft.is_over()) {
+    const std::string how = known.job->state == "TIMEOUT"     ? "reached its time limit"
+                            : known.job->state == "COMPLETED" ? "completed"
+                            : known.job->state == "CANCELLED" ? "was cancelled"
+                                                              : "ended";
+    say(analysis.ranks > 0 || known.job->state == "COMPLETED",
+        how + (analysis.ranks > 0 ? ", and no rank held it up." : ", and its telemetry shows no hang or fault."));
+  } else if (analysis.ranks > 0) {
+    say(analysis.ranks >= analysis.expected,
+        fmt::format("is healthy{}: none of its {} holds up the others.{}",
+                    analysis.ranks >= analysis.expected ? "" : " as far as is known", ranks,
+                    analysis.is_timed ? "" : " Their speed has not been judged yet."));
+  } else if (!known.unwatched.empty() && known.unwatched.size() == known.job->nodes.size()) {
+    say(false, "cannot be judged: no agent is reporting from its nodes.");
+  } else {
+    const bool is_alone = known.job->gpus.value_or(2) <= 1;
+    say(is_alone, is_alone ? "shows no fault."
+                           : "shows no fault in its telemetry, but a slow or stalled rank would not show there.");
+  }
+}
+
+void add_hardware(Draft& draft) {
+  const auto is_cause = [&](const Finding& found) {
+    return std::ranges::any_of(draft.out.culprits, [&](const diagnosis::Culprit& culprit) {
+      return culprit.node == found.node && culprit.cause == info(found.rule).id;
+    });
+  };
+  Findings events = draft.known.events;
+  std::ranges::stable_sort(events, {}, [&](const Finding& found) {
+    return std::pair(!is_cause(found), found.severity != Verdict::Critical);
+  });
+  if (events.size() > kMostEvents)
+    draft.out.notes.push_back(fmt::format("{} more findings of its nodes are left out.", events.size() - kMostEvents));
+  events.resize(std::min(events.size(), kMostEvents));
+  for (const auto& event : events) {
+    const Finding& found = draft.out.findings.emplace_back(as_seen_by(*draft.known.job, event));
+    draft.add_event(found.first_seen, place_of(found), found.summary, found.severity);
+  }
+  draft.out.timeline.insert(draft.out.timeline.end(), draft.known.actions.begin(), draft.known.actions.end());
+}
+
+void add_history(Draft& draft) {
+  size_t told = 0;
+  for (const auto& found : draft.known.history) {
+    const Finding* current = find_by_id(draft.result.raised, found.id);
+    const double end = found.closed_at.value_or(draft.known.now);
+    const bool is_told = (current && !found.closed_at) ||
+                         (draft.out.kind != "straggler" && draft.out.since && end > draft.out.since->seconds);
+    if (is_told || (draft.is_over() && found.first_seen >= draft.known.now - 1) || told++ >= kMostHistory) continue;
+    const std::string length = report::span_text(found.last_seen.value_or(end) - found.first_seen.value_or(end));
+    const bool is_pause = found.rule == Rule::JobStall || found.rule == Rule::JobHang;
+    draft.add_event(
+        found.first_seen, "job",
+        fmt::format("{}for {}{} {}", is_pause ? "stalled " : "", length, is_pause ? ":" : ",", found.summary),
+        found.rule == Rule::JobStall ? Verdict::Ok : Verdict::Warn);
+  }
+}
+
+void add_limits(Draft& draft) {
+  const Case& known = draft.known;
+  Strings& notes = draft.out.notes;
+  notes.insert(notes.end(), known.analysis.notes.begin(), known.analysis.notes.end());
+  if (!known.job) return;
+  const std::string lead = known.analysis.ranks > 0 ? "" : "Not instrumented: ";
+  for (const auto& absence : known.absences) notes.push_back(lead + absence);
+  if (known.analysis.ranks == 0 && known.absences.empty() && known.job->gpus.value_or(2) > 1)
+    notes.push_back(lead + "no process with the NCCL plugin has been seen.");
+  if (!known.unwatched.empty())
+    notes.push_back(fmt::format("No agent's word from {}.", report::listed(known.unwatched)));
+}
+
+}  // namespace
+
+Explanation explain(const Case& known, const diagnosis::Settings& settings) {
+  Draft draft(known, settings);
+  if (known.job && !known.job->end && (known.job->state == "SUSPENDED" || known.job->state == "STOPPED")) {
+    draft.conclude("unknown", Verdict::Unknown, "none", draft.title() + " is suspended by Slurm.");
+  } else if (!tell_failure(draft) && !tell_stall(draft) && !tell_past_slowness(draft) && !tell_slowness(draft) &&
+             !tell_from_telemetry(draft)) {
+    tell_nothing_wrong(draft);
+  }
+  diagnosis::Diagnosis& out = draft.out;
+  out.findings = draft.result.raised;
+  if (known.job) {
+    add_hardware(draft);
+    add_history(draft);
+    if (draft.is_over())
+      draft.add_event(known.now, "job", "ended: " + known.job->state,
+                      has_failed(*known.job) ? Verdict::Critical : Verdict::Ok);
+    std::ranges::stable_sort(out.timeline, {}, &diagnosis::Event::time);
+  }
+  add_limits(draft);
+  return std::move(draft.result);
+}
+
+std::vector<diagnosis::Who> ranks_of_interest(const diagnosis::Analysis& analysis) {
+  std::vector<diagnosis::Who> all;
+  const auto add = [&](const std::vector<diagnosis::Who>& ranks) {
+    all.insert(all.end(), ranks.begin(),
+               ranks.begin() + std::min<ptrdiff_t>(std::ssize(ranks), kMostOfInterest - all.size()));
+  };
+  if (analysis.stall) {
+    for (const auto& root : analysis.stall->roots) add(root.ranks);
+  }
+  for (const auto& slow : analysis.slowness) {
+    if (!is_jobs_own(slow)) add(slow.ranks);
+  }
+  return all;
+}
+
+diagnosis::WaitMap to_wait_map(const diagnosis::Waits& waits, std::optional<double> now) {
+  diagnosis::WaitMap map{.step_s = waits.step_s};
+  if (now && !waits.rows.empty()) map.start = Instant{*now - waits.ago_s};
+  for (const auto& [who, percent] : waits.rows) map.rows.push_back({who.rank, who.node, who.gpu.index, percent});
+  return map;
+}
+
+}  // namespace gpuward::why

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "diagnosis/diagnosis.hpp"
+#include "why/causes.hpp"
+
+// From what the ranks show and what the hardware said, to a cause and a next step. Pure.
+namespace gpuward::why {
+
+// Everything that is known about one job. Times are seconds since 1970.
+struct Case {
+  std::optional<JobRecord> job{};  // Absent for files, which have no times either.
+  double now = 0;                  // Or the end, of a job that is over.
+  diagnosis::Analysis analysis{};  // Of a job that is over, `stall` is the one that it never came out of.
+  Findings events{};               // Its nodes' findings while it ran.
+  Findings symptoms{};             // What its telemetry showed.
+  Findings history{};              // What earlier explanations raised.
+  std::vector<diagnosis::Event> actions{};
+  Strings absences{};   // Why it is not instrumented, or only in part.
+  Strings unwatched{};  // Its nodes whose agents are silent, or have not yet told all up to its end.
+};
+
+struct Explanation {
+  diagnosis::Diagnosis diagnosis;
+  Findings raised;                                      // The job's own, to keep open while they last.
+  std::vector<std::pair<std::string, Charge>> charges;  // By node.
+  Strings suspects;                                     // Nodes that held it up with no fault to show for it.
+};
+
+Explanation explain(const Case& known, const diagnosis::Settings& settings);
+
+inline bool is_jobs_own(const diagnosis::Slowness& slow) {
+  return slow.pattern == diagnosis::Pattern::HeavyStage || slow.pattern == diagnosis::Pattern::UnevenData;
+}
+
+// The ranks whose nodes and GPUs need looking at.
+std::vector<diagnosis::Who> ranks_of_interest(const diagnosis::Analysis& analysis);
+
+// Slurm says that it failed, as opposed to finishing or being ended.
+bool has_failed(const JobRecord& job);
+
+diagnosis::WaitMap to_wait_map(const diagnosis::Waits& waits, std::optional<double> now);
+
+}  // namespace gpuward::why

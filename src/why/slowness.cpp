@@ -1,0 +1,165 @@
+#include <set>
+
+#include "report/words.hpp"
+#include "why/draft.hpp"
+
+namespace gpuward::why {
+namespace {
+
+using diagnosis::Pattern;
+using diagnosis::Slowness;
+using diagnosis::Who;
+using report::percent_text;
+
+// A fault that came and went counts for this long, as a thermal slowdown that flickers does.
+constexpr double kRecent = 30;
+// The same fault on more nodes than this is the room's or the fabric's, and draining them would not help.
+constexpr size_t kMostCharged = 2;
+
+std::string lead_of(const Draft& draft, const Slowness& slow) {
+  return fmt::format("{} {} {} slower{}", draft.title(), !draft.known.job || draft.is_over() ? "was" : "has been",
+                     percent_text(slow.slowdown), draft.known.job ? " for " + report::span_text(slow.seconds) : "");
+}
+
+void tell_imbalance(Draft& draft, const Slowness& slow) {
+  const bool is_stage = slow.pattern == Pattern::HeavyStage;
+  const std::string what =
+      is_stage ? fmt::format("the pipeline stage of {} has more work than the others", name_of(slow.ranks))
+               : "the slowest rank keeps changing, as it does with uneven data";
+  draft.conclude(
+      "imbalance", Verdict::Warn, "application",
+      fmt::format("{} {} about {} slower than if it were balanced: {}. No GPU or node is at fault.", draft.title(),
+                  !draft.known.job || draft.is_over() ? "was" : "is", percent_text(slow.slowdown), what));
+  draft.out.next.emplace_back(is_stage ? "move layers out of that stage"
+                                       : "give each rank's batch the same work, as by packing sequences by length");
+}
+
+bool lacks_cpu(const Slowness& slow) {
+  return slow.cpu_wait_ratio >= std::max(0.1, (slow.peers_wait_ratio - slow.wait_ratio) / 2);
+}
+
+// Gives the first cause.
+const Finding* add_culprits(Draft& draft, const Slowness& slow) {
+  const bool is_rank = slow.pattern == Pattern::Straggler;
+  const auto cause_of = [&](const Who& who) {
+    return draft.find_event([&](const Finding& found) {
+      return concerns(found, who) && overlaps(found, draft.known.now - std::min(kRecent, slow.seconds), INFINITY) &&
+             (is_rank ? slows_work(found, draft.settings) : slows_transfers(found));
+    });
+  };
+  std::vector<const Finding*> causes;
+  std::ranges::transform(slow.ranks, std::back_inserter(causes), cause_of);
+  const auto first = std::ranges::find_if(causes, [](const Finding* found) { return found != nullptr; });
+  std::set<std::string> faulty;
+  for (size_t i = 0; i < causes.size(); ++i) {
+    // Of the ranks that share a slow transfer, those with a bad link are the culprits and the rest its victims.
+    if (!is_rank && !causes[i] && first != causes.end()) continue;
+    draft.add_culprit(slow.ranks[i], is_rank ? "slow" : "slow-transfer", causes[i],
+                      is_rank && i == 0 && lacks_cpu(slow) ? "cpu-starvation" : "unknown");
+    if (!causes[i]) continue;
+    faulty.insert(causes[i]->node);
+    draft.result.charges.push_back({causes[i]->node, {causes[i]->id, draft.known.job ? draft.known.job->id : ""}});
+  }
+  if (faulty.size() > kMostCharged) draft.result.charges.clear();
+  return first == causes.end() ? nullptr : *first;
+}
+
+std::string what_of(const Slowness& slow, const Finding* cause, bool has_hardware) {
+  const auto at_fault = cause ? std::ranges::find_if(slow.ranks, [&](const Who& who) { return concerns(*cause, who); })
+                              : slow.ranks.end();
+  if (slow.pattern == Pattern::SlowTransfer) {
+    return cause ? fmt::format("transfers are slow, and {} {}", cause->gpu ? name_of(*at_fault) : cause->node,
+                               what_ails(*cause))
+                 : fmt::format("transfers{} are slow, and no node shows why",
+                               slow.ranks.empty() ? "" : " of " + name_of(slow.ranks));
+  }
+  const bool is_one = slow.ranks.size() == 1;
+  if (cause && is_one) return name_of(*at_fault) + " " + what_ails(*cause);
+  const std::string who = name_of(slow.ranks) + (is_one ? " is" : " are");
+  if (cause) return fmt::format("{} slow, and {} {}", who, place_of(*cause), what_ails(*cause));
+  if (lacks_cpu(slow))
+    return fmt::format("{} short of CPU, waiting for one {} of the time", who, percent_text(slow.cpu_wait_ratio));
+  return fmt::format("{} slower than the others{}", who, has_hardware ? ", and the hardware shows no cause" : "");
+}
+
+void tell_straggler(Draft& draft, const Slowness& slow) {
+  const bool is_rank = slow.pattern == Pattern::Straggler;
+  const Finding* cause = add_culprits(draft, slow);
+  const bool is_cpu = !cause && is_rank && lacks_cpu(slow);
+  const std::string what = what_of(slow, cause, draft.known.job.has_value());
+  draft.conclude("straggler", Verdict::Warn,
+                 cause    ? "hardware"
+                 : is_cpu ? "application"
+                          : "unknown",
+                 fmt::format("{}: {}.", lead_of(draft, slow), what));
+  if (cause) {
+    draft.advise_on(*cause);
+  } else {
+    draft.suspect_culprits();
+    draft.out.next.emplace_back(
+        is_cpu ? "give each task more CPUs, or use fewer data loader workers"
+        : is_rank
+            ? "see whether that rank has work that the others lack; if it has none, requeue the job on other nodes"
+            : "look at the links and switches between those nodes");
+  }
+  if (!draft.known.job) return;
+  draft
+      .raise(is_rank ? Rule::JobStraggler : Rule::JobSlowTransfer,
+             fmt::format("{} slower: {}", percent_text(slow.slowdown), what))
+      .with("slowdown", slow.slowdown)
+      .with("lost_gpu_hours", draft.out.lost_gpu_hours.value_or(0));
+}
+
+void add_evidence(Draft& draft, const Slowness& slow) {
+  const std::string subject = slow.ranks.size() == 1 ? fmt::format("rank {}", slow.ranks[0].rank) : "job";
+  std::string text = slow.detail;
+  if (slow.pattern == Pattern::Straggler || slow.pattern == Pattern::HeavyStage) {
+    text = fmt::format("{} least in {} of windows: {} of the time, against {} for the others",
+                       slow.ranks.size() == 1 ? "waits" : name_of(slow.ranks) + " wait", percent_text(slow.persistence),
+                       percent_text(slow.wait_ratio), percent_text(slow.peers_wait_ratio));
+  }
+  if (!text.empty()) draft.add_event(draft.ago(slow.seconds), subject, text, Verdict::Warn);
+}
+
+}  // namespace
+
+bool tell_slowness(Draft& draft) {
+  const auto& all = draft.known.analysis.slowness;
+  if (all.empty()) return false;
+  const Slowness& slow = all[0];
+  diagnosis::Diagnosis& out = draft.out;
+  out.slowdown = slow.slowdown;
+  const int gpus = draft.known.job ? draft.known.job->gpus.value_or(out.ranks) : out.ranks;
+  out.lost_gpu_hours = gpus * slow.seconds / kHour * slow.slowdown / (1 + slow.slowdown);
+  if (draft.known.job) out.since = Instant{draft.known.now - slow.seconds};
+  (is_jobs_own(slow) ? tell_imbalance : tell_straggler)(draft, slow);
+  for (const Slowness& each : all) add_evidence(draft, each);
+  return true;
+}
+
+bool tell_past_slowness(Draft& draft) {
+  const auto cost = [](const Finding& found) { return number_in(found, "lost_gpu_hours").value_or(0); };
+  const Finding* worst = nullptr;
+  double lost = 0;
+  for (const auto& found : draft.known.history) {
+    if (found.rule != Rule::JobStraggler && found.rule != Rule::JobSlowTransfer) continue;
+    lost += cost(found);
+    if (!worst || cost(found) > cost(*worst)) worst = &found;
+  }
+  if (!worst || !draft.is_over()) return false;
+  diagnosis::Diagnosis& out = draft.out;
+  const auto text = [&](const char* key) { return worst->get<std::string>(key).value_or("unknown"); };
+  const double since = worst->first_seen.value_or(0);
+  draft.conclude("straggler", Verdict::Warn, text("blame"),
+                 fmt::format("{} had {} in which it was {}.", draft.title(),
+                             report::span_text(worst->last_seen.value_or(since) - since), worst->summary));
+  out.since = Instant{since};
+  out.slowdown = number_in(*worst, "slowdown");
+  out.lost_gpu_hours = lost;
+  if (worst->node.empty()) return true;
+  out.culprits.push_back({worst->get<int64_t>("rank"), worst->node, worst->gpu, {}, text("state"), text("cause")});
+  out.next.push_back(fmt::format("see what became of the node with `gpuward why --node {}`", worst->node));
+  return true;
+}
+
+}  // namespace gpuward::why

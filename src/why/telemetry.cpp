@@ -1,0 +1,78 @@
+#include "why/draft.hpp"
+
+// What can be said with no word from the ranks.
+namespace gpuward::why {
+namespace {
+
+constexpr double kRecent = 2 * kMinute;
+
+const Finding* symptom(const Draft& draft, Rule rule) {
+  const auto& all = draft.known.symptoms;
+  const auto found = std::ranges::find_if(all, [&](const Finding& each) {
+    return each.rule == rule && each.closed_at.value_or(INFINITY) >= draft.known.now - (draft.is_over() ? kRecent : 0);
+  });
+  return found == all.end() ? nullptr : &*found;
+}
+
+// From "gpu5 GPU 3".
+diagnosis::Culprit idle_gpu(std::string_view label) {
+  diagnosis::Culprit culprit{.node = std::string(take_word(label)), .state = "idle", .cause = "unknown"};
+  if (const auto index = to_number<int>(after(label, "GPU").value_or(""))) culprit.gpu = GpuId{.index = index};
+  return culprit;
+}
+
+bool tell_fault(Draft& draft) {
+  // A job that goes on, or ends well, has got past it.
+  const bool is_moving = draft.known.analysis.ranks > 0 || draft.is_over();
+  const Finding* fault = draft.find_event([&](const Finding& found) {
+    return found.gpu && !found.jobs.empty() && found.severity == Verdict::Critical && stops_work(found) &&
+           overlaps(found, draft.known.job->start.seconds, INFINITY);
+  });
+  const bool hangs = symptom(draft, Rule::JobHang) != nullptr;
+  if (!fault || (is_moving && !hangs)) return false;
+  draft.conclude(hangs ? "hang" : "failure", Verdict::Critical, "hardware",
+                 fmt::format("{} {}: {} {}.", draft.title(), hangs ? "hung" : "has probably failed", place_of(*fault),
+                             what_ails(*fault)));
+  draft.add_culprit(*fault, "fault");
+  draft.advise_on(*fault);
+  return true;
+}
+
+bool tell_hang(Draft& draft) {
+  const Finding* hang = symptom(draft, Rule::JobHang);
+  if (!hang) return false;
+  for (const auto& label : hang->get<Strings>("look_at").value_or(Strings{}))
+    draft.out.culprits.push_back(idle_gpu(label));
+  draft.conclude("hang", hang->severity, "unknown",
+                 fmt::format("{} {}: {}.{}", draft.title(), draft.is_over() ? "seems to have hung" : "seems to hang",
+                             after(hang->summary, "suspected hang: ").value_or(hang->summary),
+                             draft.out.culprits.empty() ? " The evidence names no rank." : ""));
+  if (hang->first_seen) draft.out.since = Instant{*hang->first_seen};
+  draft.out.next.emplace_back("see `gpuward runbook job.hang`");
+  return true;
+}
+
+bool tell_slow_gpu(Draft& draft) {
+  if (draft.known.analysis.is_timed) return false;  // The ranks would show it if it mattered.
+  const double from = draft.is_over() ? draft.known.job->start.seconds : draft.known.now - kRecent;
+  const Finding* slow = draft.find_event([&](const Finding& found) {
+    return found.rule != Rule::PcieLink && !found.jobs.empty() && slows_work(found, draft.settings) &&
+           overlaps(found, from, INFINITY);
+  });
+  if (!slow) return false;
+  draft.conclude("straggler", Verdict::Warn, "hardware",
+                 fmt::format("{} {} probably slowed down: {} {}.", draft.title(), draft.is_over() ? "was" : "is",
+                             place_of(*slow), what_ails(*slow)));
+  if (slow->first_seen) draft.out.since = Instant{*slow->first_seen};
+  draft.add_culprit(*slow, "slow");
+  draft.advise_on(*slow);
+  return true;
+}
+
+}  // namespace
+
+bool tell_from_telemetry(Draft& draft) {
+  return draft.known.job && (tell_fault(draft) || tell_hang(draft) || tell_slow_gpu(draft));
+}
+
+}  // namespace gpuward::why

@@ -1,0 +1,54 @@
+#include "why/text.hpp"
+
+#include <ctime>
+
+#include "core/table.hpp"
+#include "report/words.hpp"
+
+namespace gpuward::why {
+namespace {
+
+constexpr double kWorthTelling = 0.01;  // GPU-hours.
+
+std::string local_text(double wall, const char* format) {
+  const auto seconds = static_cast<time_t>(wall);
+  tm parts{};
+  char text[40];
+  return {text, localtime_r(&seconds, &parts) ? strftime(text, sizeof text, format, &parts) : 0};
+}
+
+std::string timeline_text(const std::vector<diagnosis::Event>& events, Style style, double now) {
+  size_t width = 0;
+  bool needs_date = false;
+  for (const auto& event : events) {
+    width = std::max(width, printable(event.subject, 40).size());
+    needs_date = needs_date || (event.time && local_text(event.time->seconds, "%F") != local_text(now, "%F"));
+  }
+  std::string text;
+  for (const auto& event : events) {
+    const std::string time = event.time ? local_text(event.time->seconds, needs_date ? "%F %T  " : "%T  ") : "";
+    const std::string subject = fmt::format("{:{}}", printable(event.subject, 40), std::max<size_t>(width, 1));
+    std::string line = wrapped(fmt::format("  {}{}  ", time, subject), event.text);
+    if (event.severity == "critical")
+      line.replace(2 + time.size(), subject.size(), style.paint(Verdict::Critical, subject));
+    text += line;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string render_text(const diagnosis::Diagnosis& diagnosis, Style style, double now) {
+  std::string text = wrapped("", diagnosis.summary) + timeline_text(diagnosis.timeline, style, now);
+  if (!diagnosis.chain.empty()) text += "Who waits for whom:\n";
+  for (const auto& line : diagnosis.chain) text += wrapped("  ", line);
+  if (diagnosis.lost_gpu_hours >= kWorthTelling)
+    text += fmt::format("Cost: about {} GPU-hours{}.\n", report::number_text(diagnosis.lost_gpu_hours),
+                        diagnosis.job && !diagnosis.job->end ? " so far" : "");
+  for (const auto& note : diagnosis.notes) text += wrapped("Note: ", note);
+  for (const auto& step : diagnosis.next)
+    text += wrapped(&step == &diagnosis.next[0] ? "Next: " : "      ", step + ".");
+  return text;
+}
+
+}  // namespace gpuward::why

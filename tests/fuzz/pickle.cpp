@@ -1,0 +1,24 @@
+// A pickle is a user's file: whatever is in it, reading it as Flight Recorder dumps gives them or an error.
+
+#include "traces/flight_recorder.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace gpuward;
+  const auto document = traces::read_pickle({reinterpret_cast<const char*>(data), size});
+  if (!document) return 0;
+  for (const auto& node : document->nodes) {
+    for (const uint32_t item : node.items) {
+      if (item >= document->nodes.size()) abort();
+    }
+  }
+  traces::FlightRecords records;
+  if (!records.add(*document, "rank_1")) return 0;
+  Strings notes;
+  const auto snapshot = records.finish(notes);
+  for (const auto& rank : snapshot.ranks) {
+    for (const auto& call : rank.calls) {
+      if (snapshot.groups.at(call.group).empty()) abort();
+    }
+  }
+  return 0;
+}

@@ -1,0 +1,175 @@
+#include "link/ranks.hpp"
+#include "sim/training.hpp"
+#include "tests/support/hub.hpp"
+#include "tests/support/simulated.hpp"
+
+namespace gpuward {
+namespace {
+
+constexpr const char* kShortWaits = "why.stall_s = 2\nwhy.slow_s = 6\n";
+
+// Job 7 has the first two GPUs of n1 and of n2, with real agents and no Slurm.
+class WhyLive : public testing::Test {
+ protected:
+  void SetUp() override {
+    for (size_t i = 0; i < 2; ++i) {
+      machines_[i].configure(hub_.agent_settings(fmt::format("n{}", i + 1)) + "\n" + kShortWaits);
+      agents_[i].emplace(machines_[i].path());
+      machines_[i].hook("prolog", job_environment(7, "0,1"));
+    }
+  }
+
+  void train(sim::TrainingSpec spec = {}) {
+    spec.job = "7";
+    spec.roots = {machines_[0].path(), machines_[1].path()};
+    training_.emplace(std::move(spec));
+    training_->await_steps(3);
+  }
+  void end_job() {
+    training_.reset();
+    for (auto& machine : machines_) machine.hook("epilog", job_environment(7, "0,1"));
+  }
+  // The text of `why`, on one line, once it has that part.
+  std::string await(const std::string& part) const {
+    std::string text;
+    EXPECT_TRUE(eventually([&] {
+      const std::string out = hub_.command({"why", "7"}).out;
+      const auto each = words(out);
+      return contains(text = join(Strings(each.begin(), each.end()), " "), part);
+    })) << part
+        << "\n"
+        << text << hub_.log();
+    return text;
+  }
+  Strings open_findings() const { return rules_in(hub_.get("findings")["items"]); }
+
+  TestHub hub_{kShortWaits};
+  Simulated machines_[2]{Simulated({.gpus = 2, .nics = 1}), Simulated({.gpus = 2, .nics = 1})};
+  std::optional<sim::RunningAgent> agents_[2];
+  std::optional<sim::Training> training_;
+};
+
+TEST_F(WhyLive, ExportsEachRanksMetricsUnderItsJobAndGpu) {
+  train();
+  std::string scrape;
+  const Strings last{"job_id=\"7\"", "rank=\"3\"", "gpu=\"1\""};
+  EXPECT_TRUE(eventually([&] {
+    return series_value(scrape = agents_[1]->scrape(), "gpuward_nccl_wait_ratio", last).has_value();
+  })) << scrape;
+  EXPECT_EQ(series_value(scrape, "gpuward_nccl_instrumented_ranks", {"job_id=\"7\""}), 2);
+  EXPECT_GT(series_value(scrape, "gpuward_nccl_message_size_bytes_count", last), 0);
+  write(machines_[1].path() + "/scrape", scrape);
+  if (os::find_program("promtool")) {
+    const Ran checked = run({"sh", "-c", "promtool check metrics <\"$0\"", machines_[1].path() + "/scrape"});
+    EXPECT_EQ(checked.code, 0) << checked.err;
+  }
+  end_job();
+  EXPECT_TRUE(eventually([&] { return !contains(agents_[1]->scrape(), "gpuward_nccl_"); }));
+}
+
+TEST_F(WhyLive, AStallIsWithdrawnAndAHangOutlastsRestartsAndItsJob) {
+  train();
+  await("is healthy");
+  training_->inject(1, "sleep");
+  await("has stalled");
+  EXPECT_TRUE(eventually([&] { return has(open_findings(), "warn job.stall"); }));
+  training_->heal(1);
+  EXPECT_THAT(await("is healthy"), HasSubstr("stalled for"));
+  EXPECT_TRUE(eventually([&] { return open_findings().empty(); }));
+
+  training_->inject(2, "stuck-stream");
+  await("rank 2 (n2, GPU 0)");
+  hub_.kill();
+  hub_.start();
+  agents_[0].reset();
+  agents_[0].emplace(machines_[0].path());
+  await("rank 2 (n2, GPU 0)");
+  machines_[1].inject("xid gpu=0 code=109");
+  EXPECT_THAT(await("has hung"), HasSubstr("Xid 109"));
+  end_job();
+  EXPECT_TRUE(eventually([&] { return hub_.get("jobs/7/why")["final"] == true; }));
+  EXPECT_TRUE(eventually([&] { return !has(open_findings(), "critical job.hang"); }));
+  hub_.stop();
+  hub_.start();
+  const Json told = hub_.get("jobs/7/why");
+  EXPECT_EQ((Json{told["culprits"].size(), told["culprits"][0]["rank"], told["culprits"][0]["cause"]}),
+            (Json{1, 2, "gpu.xid"}))
+      << told;
+}
+
+TEST_F(WhyLive, ASilentNodeIsNeverALateRank) {
+  train();
+  await("is healthy");
+  agents_[1].reset();
+  training_->inject(3, "sleep");
+  await("names no rank");
+  EXPECT_THAT(hub_.get("jobs/7/why")["culprits"], IsEmpty());
+}
+
+TEST_F(WhyLive, NamesAStalledRankFromLaunchCountsInTheLightMode) {
+  train({.environment = {"GPUWARD_NCCL_MODE=light"}});
+  await("is healthy");
+  training_->inject(0, "sleep");
+  await("rank 0 (n1, GPU 0)");
+}
+
+TEST_F(WhyLive, SaysWhyAJobIsNotInstrumented) {
+  train({.has_plugin = false, .environment = {"NCCL_PROFILER_PLUGIN=none"}});
+  EXPECT_THAT(await("NCCL_PROFILER_PLUGIN"), HasSubstr("Not instrumented"));
+  EXPECT_EQ(series_value(agents_[0]->scrape(), "gpuward_nccl_instrumented_ranks"), 0);
+}
+
+TEST_F(WhyLive, ANodeIsHeardOnlyOfItsOwnJobs) {
+  ASSERT_TRUE(eventually([&] { return hub_.call("jobs/7").status == 200; }));
+  const auto send = [&](const std::string& node) {
+    return hub_
+        .call("ranks", hub_.token("--node", node),
+              link::encode_ranks({node, 10, {{{"", "7"}, {}, "word from " + node}}}))
+        .status;
+  };
+  EXPECT_TRUE(eventually([&] {
+    return send("n1") == 200 && send("other") == 200 && contains(hub_.get("jobs/7/why").dump(), "word from n1");
+  }));
+  EXPECT_THAT(hub_.get("jobs/7/why").dump(), Not(HasSubstr("word from other")));
+  EXPECT_EQ(hub_.call("ranks", hub_.token("--node", "n1"), "\xff\xff").status, 400);
+}
+
+TEST(WhyCommand, NamesWhatIsWrongWithItsArguments) {
+  const TestHub hub;
+  for (const auto& [arguments, problem] :
+       std::vector<std::pair<Strings, std::string>>{{{}, "name a job"},
+                                                    {{"12"}, "knows no job 12"},
+                                                    {{"../nodes"}, "is not a job's id"},
+                                                    {{"--node", "a/b"}, "not the name of one node"},
+                                                    {{"--node", "gpu9"}, "knows no node"},
+                                                    {{"--node", "gpu9", "--days", "-1"}, "days must be"},
+                                                    {{"12", "--node", "gpu9"}, "excludes"},
+                                                    {{"--from", "/nonexistent"}, "/nonexistent"}}) {
+    Strings command{"why"};
+    command.insert(command.end(), arguments.begin(), arguments.end());
+    const Ran ran = hub.command(command, {"SLURM_JOB_ID="});
+    EXPECT_EQ(ran.code, 3);
+    EXPECT_THAT(ran.err, HasSubstr(problem));
+  }
+}
+
+TEST(WhyCommand, NamesExactlyTheInjectedRanksOfThePublicDumpsAndTraces) {
+  REQUIRE_DATA();
+  for (const auto& [file, expected] : std::map<std::string, std::string>{{"hangs/gpu_error_1st.json", "hang 12 14"},
+                                                                         {"hangs/gpu_error_2nd.json", "hang 9 14"},
+                                                                         {"hangs/lock_gil_1st.json", "hang 9 14"},
+                                                                         {"hangs/lock_gil_2nd.json", "hang 10 15"},
+                                                                         {"stragglers/AR.csv.gz", "straggler 0"},
+                                                                         {"stragglers/ST.csv.gz", "imbalance"},
+                                                                         {"stragglers/SE.csv.gz", "imbalance"}}) {
+    const Ran ran = gpuward({"why", "--json", "--from", shared_data("nccl/" + file)});
+    ASSERT_EQ(ran.code, 0) << ran.err;
+    const Json told = Json::parse(ran.out);
+    std::string gist = told["kind"];
+    for (const auto& culprit : told["culprits"]) gist += " " + culprit["rank"].dump();
+    EXPECT_EQ(gist, expected) << file;
+  }
+}
+
+}  // namespace
+}  // namespace gpuward

@@ -1,0 +1,298 @@
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include "tests/support/support.hpp"
+#include "why/explain.hpp"
+#include "why/stall_memory.hpp"
+#include "why/story.hpp"
+#include "why/text.hpp"
+
+namespace gpuward::why {
+namespace {
+
+using diagnosis::Ending;
+using diagnosis::Pattern;
+using diagnosis::Stall;
+using diagnosis::Who;
+
+constexpr double kNow = 1'800'000'000;
+const diagnosis::Settings kSettings;
+
+// Eight to a node.
+Who rank(int number) {
+  return {number, fmt::format("gpu{}", number / 8 + 1), 1000 + number, {fmt::format("GPU-{}", number), number % 8}};
+}
+
+Case running() {
+  Case known{JobRecord{.id = "4812",
+                       .state = "RUNNING",
+                       .start = {kNow - kHour},
+                       .nodes = {"gpu1", "gpu2", "gpu3", "gpu4", "gpu5"},
+                       .gpus = 40},
+             kNow};
+  known.analysis = {.ranks = 40, .expected = 40, .is_timed = true};
+  return known;
+}
+
+Case ended(Case known, const std::string& state) {
+  known.job->state = state;
+  known.job->end = Instant{kNow};
+  return known;
+}
+
+Case stalled(Ending ending, double seconds = 20, std::vector<Who> ranks = {rank(37)}) {
+  Case known = running();
+  known.analysis.stall = Stall{seconds, 1, 39, {{ending, std::move(ranks), "is late", {"rank 0 waits for rank 37"}}}};
+  return known;
+}
+
+Case slowed(Pattern pattern = Pattern::Straggler, std::vector<Who> ranks = {rank(37)}) {
+  Case known = running();
+  known.analysis.slowness = {{pattern, std::move(ranks), 0.25, 1800, 0.96, 0.05, 0.25}};
+  return known;
+}
+
+Finding seen(Finding found, const std::string& node, double from_ago, double to_ago) {
+  found.node = node;
+  found.first_seen = kNow - from_ago;
+  found.last_seen = kNow - to_ago;
+  if (found.gpu || found.severity == Verdict::Critical) found.jobs = {{"", "4812"}};
+  return found;
+}
+
+Finding heat(int on, double slowed_s, double to_ago = 0) {
+  return seen(
+      finding(Rule::Thermal, rank(on).gpu, "88 C, thermal slowdown").as(Verdict::Warn).with("slowed_s", slowed_s),
+      rank(on).node, 1900, to_ago);
+}
+
+Finding xid(int on, int code, double ago) {
+  Finding found = finding(Rule::Xid, rank(on).gpu, fmt::format("Xid {}", code)).with("code", code);
+  if (code == 13) found.as(Verdict::Warn).needing(Action::RestartJob).with("class", "application");
+  return seen(found, rank(on).node, ago, ago);
+}
+
+Case with(Case known, Finding event) {
+  known.events.push_back(std::move(event));
+  return known;
+}
+
+// "hang warn application: 37 never-launched application; charges gpu5; suspects gpu5"
+std::string gist(const Case& known) {
+  const Explanation told = explain(known, kSettings);
+  std::string text = fmt::format("{} {} {}:", told.diagnosis.kind, told.diagnosis.verdict, told.diagnosis.blame);
+  for (const auto& each : told.diagnosis.culprits)
+    text += fmt::format(" {} {} {}", each.rank ? std::to_string(*each.rank) : each.node, each.state, each.cause);
+  for (const auto& [node, charge] : told.charges) text += "; charges " + node;
+  for (const auto& node : told.suspects) text += "; suspects " + node;
+  return text;
+}
+
+TEST(Why, AStallIsAHangOnlyOnHardEvidenceOrAfterTheSetTime) {
+  EXPECT_EQ(gist(stalled(Ending::NeverLaunched, 1199)), "hang warn application: 37 never-launched application");
+  EXPECT_EQ(gist(stalled(Ending::NeverLaunched, 1200)),
+            "hang critical application: 37 never-launched application; suspects gpu5");
+  EXPECT_EQ(gist(stalled(Ending::Frozen)), "hang warn application: 37 frozen application");
+  EXPECT_EQ(gist(stalled(Ending::Dead)), "hang critical unknown: 37 dead unknown; suspects gpu5");
+  EXPECT_EQ(gist(stalled(Ending::Mismatch)), "hang critical application: 37 mismatch application");
+  EXPECT_EQ(gist(with(stalled(Ending::StreamStuck), xid(37, 79, 22))),
+            "hang critical hardware: 37 stream-stuck gpu.xid");
+  EXPECT_EQ(gist(with(stalled(Ending::StreamStuck), xid(37, 13, 22))),
+            "hang critical application: 37 stream-stuck gpu.xid; suspects gpu5");
+  EXPECT_EQ(gist(with(stalled(Ending::StreamStuck), xid(37, 13, 600))), "hang warn unknown: 37 stream-stuck unknown");
+  EXPECT_EQ(gist(with(stalled(Ending::NeverLaunched), heat(37, 100))),
+            "hang warn application: 37 never-launched application");
+  EXPECT_EQ(explain(stalled(Ending::Frozen), kSettings).raised.at(0).rule, Rule::JobStall);
+  EXPECT_EQ(explain(stalled(Ending::Dead), kSettings).raised.at(0).rule, Rule::JobHang);
+}
+
+TEST(Why, SaysSoWhenTheEvidenceNamesNoRank) {
+  for (const Ending ending : {Ending::InTransport, Ending::Unreachable}) {
+    const Case known = stalled(ending, 2000, {rank(8), rank(37)});
+    EXPECT_EQ(gist(known), "hang critical unknown:");
+    EXPECT_THAT(explain(known, kSettings).diagnosis.summary, HasSubstr("names no rank"));
+  }
+  EXPECT_EQ(gist(with(stalled(Ending::InTransport, 20, {rank(8), rank(37)}), xid(8, 79, 21))),
+            "hang critical hardware: 8 fault gpu.xid");
+  Case suspended = stalled(Ending::Frozen);
+  suspended.job->state = "SUSPENDED";
+  EXPECT_EQ(gist(suspended), "unknown unknown none:");
+}
+
+TEST(Why, AnOomKillExplainsOnlyTheRankThatItKilled) {
+  const auto kill = [](int64_t pid, double ago) {
+    return seen(finding(Rule::OomKill, "cgroup", "killed secret-name").with("pids", std::vector{pid}), "gpu5", ago,
+                ago);
+  };
+  EXPECT_EQ(gist(with(stalled(Ending::Dead, 600), kill(1037, 10))),
+            "hang critical application: 37 dead host.oom_kill; suspects gpu5");
+  const Case others = with(stalled(Ending::Dead, 600), kill(99, 10));
+  EXPECT_EQ(gist(others), "hang critical unknown: 37 dead unknown; suspects gpu5");
+  EXPECT_THAT(encode_diagnosis(explain(others, kSettings).diagnosis),
+              testing::AllOf(Not(HasSubstr("secret-name")), Not(HasSubstr("pids"))));
+}
+
+TEST(Why, AStragglersNodeIsChargedOnlyForItsOwnLastingFault) {
+  EXPECT_EQ(gist(with(slowed(), heat(37, 40))), "straggler warn hardware: 37 slow gpu.thermal; charges gpu5");
+  for (const Finding& other : {heat(36, 40), heat(29, 40), heat(37, 2), heat(37, 40, 600), xid(37, 13, 5)})
+    EXPECT_EQ(gist(with(slowed(), other)), "straggler warn unknown: 37 slow unknown; suspects gpu5") << headline(other);
+
+  Case starved = slowed();
+  starved.analysis.slowness[0].cpu_wait_ratio = 0.2;
+  EXPECT_EQ(gist(starved), "straggler warn application: 37 slow cpu-starvation; suspects gpu5");
+
+  Case hot_room = slowed(Pattern::Straggler, {rank(0), rank(8), rank(16)});
+  hot_room.events = {heat(0, 40), heat(8, 40), heat(16, 40)};
+  EXPECT_THAT(explain(hot_room, kSettings).charges, IsEmpty());
+
+  for (const Pattern own : {Pattern::HeavyStage, Pattern::UnevenData})
+    EXPECT_EQ(gist(with(slowed(own), heat(37, 40))), "imbalance warn application:");
+}
+
+TEST(Why, ASlowTransferIsLaidToABadLinkAndNeverToLostPackets) {
+  const Case slow = slowed(Pattern::SlowTransfer, {rank(0), rank(16), rank(37)});
+  EXPECT_EQ(gist(with(slow, seen(finding(Rule::LinkErrors, "mlx5_3/1", "retrained").as(Verdict::Warn), "gpu3", 60, 0))),
+            "straggler warn hardware: 16 slow-transfer fabric.link_errors; charges gpu3");
+  EXPECT_EQ(gist(with(slow, seen(finding(Rule::PacketErrors, "mlx5_3/1", "gaps"), "gpu3", 60, 0))),
+            "straggler warn unknown: 0 slow-transfer unknown 16 slow-transfer unknown 37 slow-transfer unknown");
+}
+
+TEST(Why, TellsAStragglerWithItsCostAndRemembersItWhenTheJobIsOver) {
+  Case known = with(slowed(), heat(37, 40));
+  known.actions = {{Instant{kNow - 1700}, "gpu5", "drained gpu5", "critical"}};
+  const Explanation told = explain(known, kSettings);
+  setenv("TZ", "UTC", 1);
+  tzset();
+  // A step takes 1.25 times as long, so a fifth of 40 GPUs' half hour is lost.
+  EXPECT_EQ(render_text(told.diagnosis, {}, kNow),
+            "Job 4812 has been 25% slower for 30 min: rank 37 (gpu5, GPU 5) is overheating.\n"
+            "  07:28:20  gpu5 GPU 5  88 C, thermal slowdown\n"
+            "  07:30:00  rank 37     waits least in 96% of windows: 5.0% of the time, against 25% for the others\n"
+            "  07:31:40  gpu5        drained gpu5\n"
+            "Cost: about 4.00 GPU-hours so far.\n"
+            "Next: requeue the job; see `gpuward runbook gpu.thermal`.\n");
+
+  Case over = ended(running(), "COMPLETED");
+  over.history = told.raised;
+  EXPECT_EQ(gist(over), "straggler warn hardware: 37 slow gpu.thermal");
+  EXPECT_EQ(explain(over, kSettings).diagnosis.lost_gpu_hours, 4);
+}
+
+TEST(Why, AFailureIsTheHardwaresTheApplicationsOrUnknown) {
+  const Case failed = ended(running(), "FAILED");
+  EXPECT_EQ(gist(with(failed, xid(37, 79, 600))), "failure critical hardware: gpu5 fault gpu.xid");
+  EXPECT_EQ(gist(with(failed, xid(37, 13, 5))), "failure critical application: gpu5 fault gpu.xid");
+  EXPECT_EQ(gist(with(failed, xid(37, 13, 900))), "failure critical application:");
+  EXPECT_EQ(gist(with(failed, heat(37, 40))), "failure critical application:");
+  EXPECT_EQ(gist(ended(running(), "NODE_FAIL")), "failure critical hardware:");
+  EXPECT_EQ(gist(ended(running(), "OUT_OF_MEMORY")), "failure critical application:");
+  EXPECT_EQ(gist(ended(stalled(Ending::LeftBehind, 600), "FAILED")),
+            "failure critical unknown: 37 left-behind unknown; suspects gpu5");
+  EXPECT_EQ(gist(ended(stalled(Ending::Dead, 2), "FAILED")), "failure critical unknown: 37 dead unknown");
+  Case unwatched = failed;
+  unwatched.unwatched = {"gpu2"};
+  EXPECT_EQ(gist(unwatched), "failure critical unknown:");
+  for (const auto state : {"COMPLETED", "CANCELLED", "TIMEOUT"})
+    EXPECT_EQ(gist(with(ended(running(), state), xid(37, 13, 5))), "healthy ok none:") << state;
+}
+
+TEST(Why, WithoutThePluginItGoesAsFarAsTelemetry) {
+  Case bare = running();
+  bare.analysis = {};
+  bare.absences = {"its own plugin is set."};
+  EXPECT_EQ(gist(bare), "unknown unknown unknown:");
+  EXPECT_THAT(explain(bare, kSettings).diagnosis.notes, ElementsAre("Not instrumented: its own plugin is set."));
+  EXPECT_EQ(gist(with(bare, heat(37, 40))), "straggler warn hardware: gpu5 slow gpu.thermal");
+  EXPECT_EQ(gist(with(running(), heat(37, 40))), "healthy ok none:");
+  EXPECT_EQ(gist(with(bare, xid(37, 79, 40))), "failure critical hardware: gpu5 fault gpu.xid");
+  bare.symptoms = {finding(Rule::JobHang, "", "suspected hang: busy").with("look_at", Strings{"gpu5 GPU 5"})};
+  EXPECT_EQ(gist(bare), "hang critical unknown: gpu5 idle unknown");
+  bare.symptoms[0].closed_at = kNow - 600;
+  EXPECT_EQ(gist(bare), "unknown unknown unknown:");
+}
+
+TEST(Why, AChargeMakesCriticalOnlyWhatCanSlowAJob) {
+  Strings pressed;
+  for (const auto& rule : all_rules()) {
+    Findings findings{finding(rule.rule, "a", "").as(Verdict::Warn),
+                      finding(rule.rule, "b", "").as(Verdict::Warn).with("slowed_s", 20)};
+    press_charges(std::vector<Charge>{{findings[0].id, "1"}}, kSettings, findings);
+    EXPECT_EQ(findings[1].severity, Verdict::Warn);
+    if (findings[0].severity == Verdict::Critical) pressed.emplace_back(rule.id);
+  }
+  EXPECT_THAT(pressed, UnorderedElementsAre("gpu.pcie_link", "gpu.pcie_replays", "gpu.nvlink_down", "gpu.nvlink_errors",
+                                            "fabric.port_down", "fabric.port_rate", "fabric.link_errors"));
+}
+
+RC_GTEST_PROP(Why, ChargesOnlyAHardwareFindingOfACulpritsOwnNodeAndGpu, ()) {
+  const auto any_rank = [] { return *rc::gen::inRange(0, 16); };
+  const Who culprit = rank(any_rank());
+  Case known = *rc::gen::arbitrary<bool>() ? slowed(static_cast<Pattern>(*rc::gen::inRange(0, 4)), {culprit})
+                                           : stalled(static_cast<Ending>(*rc::gen::inRange(0, 9)), 20, {culprit});
+  for (int i = *rc::gen::inRange(0, 40); i > 0; --i) {
+    const Who at = rank(any_rank());
+    const auto rule = static_cast<Rule>(*rc::gen::inRange(0, static_cast<int>(Rule::SiteCheck)));
+    known.events.push_back(seen(finding(rule, at.gpu, "\x1b[2J").as(Verdict::Warn).with("slowed_s", 30), at.node, 100,
+                                *rc::gen::element(0, 90)));
+  }
+  const Explanation told = explain(known, kSettings);
+  RC_ASSERT(told.charges.empty() || (told.diagnosis.kind == "straggler" && told.suspects.empty()));
+  for (const auto& [node, charge] : told.charges) {
+    RC_ASSERT(std::ranges::any_of(known.events, [&, &charge = charge](const Finding& found) {
+      return found.id == charge.finding && found.node == culprit.node && found.gpu == culprit.gpu &&
+             found.last_seen == kNow;
+    }));
+    RC_ASSERT(node == culprit.node);
+  }
+  RC_ASSERT(!contains(render_text(told.diagnosis, {}, kNow), "\x1b"));
+  const std::string json = encode_diagnosis(told.diagnosis);
+  RC_ASSERT(encode_diagnosis(must(diagnosis::decode_diagnosis(json))) == json);
+}
+
+TEST(Why, AStallsVerdictOutlastsTheDeathOfItsVictims) {
+  const auto root_of = [](const std::optional<Stall>& stall) {
+    return stall ? stall->roots.at(0).ranks.at(0).rank : -1;
+  };
+  const auto stall = [](Ending ending, int number, double seconds) {
+    return stalled(ending, seconds, {rank(number)}).analysis.stall;
+  };
+  StallMemory memory;
+  memory.see(stall(Ending::NeverLaunched, 37, 600), 40, 1000);
+  memory.see(stall(Ending::Dead, 37, 601), 39, 1001);
+  EXPECT_EQ(memory.current()->roots[0].ending, Ending::Dead);
+  memory.see(stall(Ending::Dead, 3, 602), 20, 1002);
+  EXPECT_EQ(root_of(memory.current()), 37);
+  memory.see(std::nullopt, 0, 1003);
+  EXPECT_EQ(root_of(memory.current()), -1);
+  EXPECT_EQ(root_of(memory.at_end(1010, 5)), 37);
+  EXPECT_EQ(memory.at_end(1010, 5)->seconds, 610);
+  EXPECT_EQ(root_of(memory.at_end(5000, 5)), -1);
+
+  StallMemory resumed;
+  resumed.see(stall(Ending::NeverLaunched, 0, 60), 40, 1000);
+  resumed.see(std::nullopt, 40, 1001);
+  EXPECT_EQ(root_of(resumed.at_end(1002, 5)), -1);
+
+  // Slurm ended it at 1000, and some ranks took their time.
+  StallMemory cancelled;
+  cancelled.see(stall(Ending::Dead, 0, 8), 20, 1008);
+  EXPECT_EQ(root_of(cancelled.at_end(1000, 5)), -1);
+}
+
+TEST(Why, ANodesStoryLeadsWithItsStateNow) {
+  NodeCase known{"gpu5", 7, "reporting"};
+  EXPECT_EQ(tell_story(known).summary, "gpu5 has no fault now, and had none in the last 7 days.");
+  known.findings = {xid(37, 13, 100), xid(37, 48, 9000)};
+  known.findings[1].closed_at = kNow - 5400;
+  EXPECT_EQ(tell_story(known).summary, "gpu5 has no fault now, but had 1 finding in the last 7 days.");
+  EXPECT_EQ(tell_story(known).timeline.at(0).text, "Xid 48 (job 4812); over after 1 h");
+  known.suspicions.resize(2, {Instant{kNow}, "suspect", "Job 1 was slow", "warn"});
+  EXPECT_EQ(tell_story(known).kind, "straggler");
+  known.findings[1].closed_at.reset();
+  EXPECT_EQ(tell_story(known).culprits.at(0).cause, "gpu.xid");
+  known.agent = "silent";
+  EXPECT_EQ(tell_story(known).verdict, "unknown");
+}
+
+}  // namespace
+}  // namespace gpuward::why
