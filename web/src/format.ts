@@ -31,6 +31,7 @@ function thousands(size: number, names: string[]): UnitFor {
 
 export const energyUnit = thousands(HOUR, ["Wh", "kWh", "MWh"]);
 export const rateUnit = thousands(1, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]);
+export const latencyUnit = thousands(1e-6, ["µs", "ms", "s"]);
 
 function inUnit(unitFor: UnitFor): Format {
   return orMissing((value) => {
@@ -48,6 +49,8 @@ export const celsius = orMissing((value) => `${value.toFixed(0)} °C`);
 export const balance = orMissing((value) => value.toFixed(2));
 export const energy = inUnit(energyUnit);
 export const rate = inUnit(rateUnit);
+export const bytes = inUnit(thousands(1, ["B", "kB", "MB", "GB", "TB", "PB", "EB"]));
+export const latency = inUnit(latencyUnit);
 
 export const span = orMissing((seconds) => {
   if (seconds < 10) return `${Number(seconds.toPrecision(2))} s`;

@@ -40,6 +40,7 @@ await test("the real hub", async (suite) => {
       "/session",
       "/status",
       `/nodes/${faulty.name}`,
+      `/nodes/${faulty.name}/why?days=1`,
       `/cards?jobs=${pair}`,
       `/cards?jobs=${pair}&compare=true`,
     ])
@@ -47,12 +48,14 @@ await test("the real hub", async (suite) => {
     for (const { id } of [...finished, running]) {
       await call(`/jobs/${id}`);
       await call(`/jobs/${id}/card`);
+      await call(`/jobs/${id}/why`);
     }
     await items("/rules");
     await items("/findings?state=all");
     await items(`/nodes/${faulty.name}/actions`);
     await items(`/series?node=${faulty.name}&metric=gpuward_gpu_power_watts`);
     await call("/links", { method: "post" });
+    await call("/ranks", { method: "post", body: "not a report", status: 400 });
     assert.deepEqual([...called].sort(), Object.keys(description.paths).sort());
 
     const first = await call("/nodes?limit=1");
@@ -99,6 +102,28 @@ await test("the real hub", async (suite) => {
       await assertSound(page);
     }),
   );
+
+  await suite.test("shows why a running job is slow, from the command line's link to the node's story", async () => {
+    const diagnoses = await Promise.all((await items("/jobs?state=running")).map(({ id }) => call(`/jobs/${id}/why`)));
+    const { job, culprits, ranks } = diagnoses.find(({ kind }) => kind === "straggler");
+    const [{ rank, node, gpu, cause }] = culprits;
+    await withPage(async (page) => {
+      await page.goto(demo.gpuward("why", job.id, "--link").match(/http:\S+/)[0]);
+      await shows(panel(page, "Diagnosis"), `rank ${rank}`);
+      await shows(panel(page, "Culprit"), new RegExp(`Rank ${rank}.*${node} GPU ${gpu.index}.*${cause}`));
+      await shows(chart(page, "Time inside NCCL of each rank over time").locator("text.marked"), `rank ${rank}`);
+      await shows(
+        panel(page, "NCCL communication"),
+        new RegExp(`${ranks} ranks.*Least.*${node} GPU ${gpu.index}.*Most.*AllReduce`),
+      );
+      await assertSound(page);
+      await page.getByRole("link", { name: "Report card" }).click();
+      await shows(page.getByRole("status"), "Straggler");
+      await page.goto(`${demo.url}#/nodes/${node}`);
+      await shows(panel(page, "Story").locator(".story"), `GPU ${gpu.index}`);
+      await assertSound(page);
+    });
+  });
 
   await suite.test("opens the link that the command line signs", () =>
     withPage(async (page) => {

@@ -1,21 +1,13 @@
 // The hub's page, against a made-up hub.
 import assert from "node:assert/strict";
 import test from "node:test";
-import { assertSound, chart, drag, hover, panel, shows, stat, withPage } from "./support/browser.js";
+import { assertSound, chart, drag, hover, panel, refreshUntil, shows, stat, withPage } from "./support/browser.js";
 import { HOSTILE } from "./support/made-up-cards.js";
 import { BASE, MadeUpHub, NOW } from "./support/made-up-hub.js";
 
 const link = (page, name) => page.getByRole("link", { name, exact: true });
 const button = (page, name) => page.getByRole("button", { name });
 const REFUSALS = { expectsRefusals: true };
-
-/** Runs the page's timers on, until what the next refresh brings is there. */
-async function refreshUntil(page, locator) {
-  for (let turns = 0; (await locator.count()) === 0; ++turns) {
-    assert.ok(turns < 1000, `${locator} never came`);
-    await page.clock.fastForward(20_000);
-  }
-}
 
 test("the map has every node over several API pages, and says each one's state in words", () =>
   withPage(async (page) => {

@@ -44,6 +44,13 @@ function Packets({ title, counts }: { title: string; counts: PacketCount[] }): V
   ) : null;
 }
 
+function sourceText(measured: Figure): string {
+  if (measured === null) return "";
+  if (measured === 0) return " Communication is estimated from link traffic.";
+  if (measured >= 0.995) return " Communication is measured in NCCL.";
+  return ` Communication is measured in NCCL for ${percent(measured)} of the time, and else estimated from link traffic.`;
+}
+
 export function ActivityPanel({ activity }: { activity: Activity }): VNode | null {
   const { idle, communication_with_compute, cpu_with_gpu, traffic_classes, packet_sizes } = activity;
   if (idle === null && traffic_classes.length + packet_sizes.length === 0) return null;
@@ -54,7 +61,10 @@ export function ActivityPanel({ activity }: { activity: Activity }): VNode | nul
   // A pair is also undefined when one of the two never happened, so its absence is not called "not measured".
   const defined = pairs.filter(([, ratio]) => ratio !== null);
   return (
-    <Panel title="Activity" hint="Where the GPU-time went. Mixed is more than one kind in the same sample.">
+    <Panel
+      title="Activity"
+      hint={`Where the GPU-time went. Mixed is more than one kind at once.${sourceText(activity.communication_measured ?? null)}`}
+    >
       {idle !== null && <Breakdown activity={activity} />}
       <div class="columns">
         {defined.length > 0 && <Shares title="Co-activity" shares={defined} />}

@@ -17,6 +17,7 @@ const COLUMNS: Column<GpuCard>[] = [
   { title: "GPU", value: (gpu) => gpu.label, cell: (gpu) => <NodeLink name={gpu.node}>{gpu.label}</NodeLink> },
   meterColumn("Utilisation", (gpu) => gpu.utilization),
   meterColumn("SMs active", (gpu) => gpu.sm_active, seriesColour(1)),
+  figureColumn("Inside NCCL", (gpu) => gpu.nccl_wait ?? null),
   figureColumn("Tensor", (gpu) => gpu.tensor_active),
   figureColumn("Memory traffic", (gpu) => gpu.dram_active),
   figureColumn("Peak memory", (gpu) => gpu.peak_memory_mib, memory),

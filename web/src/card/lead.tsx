@@ -1,22 +1,17 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { counted, epoch, fullTimeText, span, whole } from "../format";
 import type { Card, Summary } from "../model/card";
 import { Facts } from "../ui/figures";
-import { commaSeparated, NodeLink } from "../ui/site";
+import { JobTitle, nodesText } from "../ui/job-heading";
 import { Sentences } from "../ui/text";
 import { VerdictBadge } from "../ui/verdict";
-
-const MOST_NAMED_NODES = 4;
 
 function gpusText({ gpus, gpu_model }: Summary): string {
   return gpus === null ? gpu_model : gpu_model ? `${whole(gpus)} × ${gpu_model}` : whole(gpus);
 }
 
 function About({ card: { job, summary, timeline } }: { card: Card }): VNode {
-  const nodes = job?.nodes ?? [];
-  const count = nodes.length || summary.nodes;
   const start = job?.start ?? timeline.start;
-  const isNamed = nodes.length > 0 && nodes.length <= MOST_NAMED_NODES;
   return (
     <Facts
       facts={[
@@ -25,10 +20,7 @@ function About({ card: { job, summary, timeline } }: { card: Card }): VNode {
         ["Account", job?.account],
         ["Partition", job?.partition],
         ["GPUs", gpusText(summary)],
-        [
-          "Nodes",
-          isNamed ? commaSeparated(nodes.map((name) => <NodeLink key={name} name={name} />)) : count && whole(count),
-        ],
+        ["Nodes", nodesText(job?.nodes ?? []) ?? (summary.nodes && whole(summary.nodes))],
         ["Started", start && fullTimeText(epoch(start))],
         ["Duration", summary.duration_s !== null && span(summary.duration_s)],
         ["Requeued", job?.attempt && counted(job.attempt, "time")],
@@ -37,15 +29,14 @@ function About({ card: { job, summary, timeline } }: { card: Card }): VNode {
   );
 }
 
-export function Lead({ card }: { card: Card }): VNode {
+export function Lead({ card, banner }: { card: Card; banner: ComponentChildren }): VNode {
   return (
     <>
       <header class="heading">
-        <h1>
-          {card.title} {card.job?.name && <bdi class="name">{card.job.name}</bdi>}
-        </h1>
+        <JobTitle title={card.title} job={card.job} view="card" />
         {card.kind !== "comparison" && <About card={card} />}
       </header>
+      {banner}
       <section class={`panel lead ${card.verdict}`} aria-label="Verdict">
         <div class="tools">
           <VerdictBadge verdict={card.verdict} />

@@ -1,8 +1,21 @@
+import { elapsedClock, sampleClock } from "../charts/clock";
 import { seriesColour } from "../charts/colours";
 import type { Chart } from "../charts/line-chart";
-import { BYTES_PER_SECOND, CELSIUS, JOULES, MEBIBYTES, type Quantity, RATIO, WATTS } from "../charts/quantities";
+import {
+  BYTES_PER_SECOND,
+  CELSIUS,
+  JOULES,
+  MEBIBYTES,
+  type Quantity,
+  RATIO,
+  SECONDS,
+  WATTS,
+} from "../charts/quantities";
+import type { Range } from "../charts/scale";
+import type { TimeView } from "../charts/time-axis";
 import type { Trace } from "../charts/traces";
-import type { Timeline } from "../model/card";
+import { epoch } from "../format";
+import type { FunctionFigures, Timeline } from "../model/card";
 import type { Figure } from "../model/common";
 
 interface Plan {
@@ -40,18 +53,53 @@ const PLANS: Plan[] = [
   { title: "CPU", quantity: RATIO, firstColour: 0, lines: { cpu_busy: "CPUs busy" } },
 ];
 
+const WAIT_PLAN: Plan = {
+  title: "Time inside NCCL",
+  quantity: RATIO,
+  firstColour: 3,
+  lines: { nccl_wait: "Inside NCCL" },
+};
+const FUNCTIONS = ["AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce", "Send", "Recv", "Other"];
+
 /** A chart for each plan with a line that was measured. */
-export function chartsOf({ lines, step_s: step }: Timeline, memoryTotal: Figure): Chart[] {
-  return PLANS.map(({ title, quantity, firstColour, lines: wanted }) => ({
+export function chartsOf({ lines, step_s: step }: Timeline, memoryTotal: Figure, plans = PLANS): Chart[] {
+  return plans
+    .map(({ title, quantity, firstColour, lines: wanted }) => ({
+      title,
+      quantity,
+      limit: quantity === MEBIBYTES && memoryTotal ? { name: "capacity", value: memoryTotal } : undefined,
+      traces: Object.entries(wanted).flatMap(([key, name], i): Trace[] => {
+        const line = lines.find((each) => each.name === key);
+        if (!line?.mean.some((value) => value !== null)) return [];
+        const band = line.min.length > 0 ? { low: line.min, high: line.max } : undefined;
+        const times = line.mean.map((_, index) => index * step);
+        return [{ name, colour: seriesColour(firstColour + i), step, times, values: line.mean, band }];
+      }),
+    }))
+    .filter(({ traces }) => traces.length > 0);
+}
+
+export const functionColour = (name: string): string => seriesColour(Math.max(0, FUNCTIONS.indexOf(name)));
+
+export function ncclChartsOf(timeline: Timeline, functions: FunctionFigures[]): Chart[] {
+  const step = timeline.step_s;
+  const byFunction = (title: string, quantity: Quantity, valuesOf: (each: FunctionFigures) => Figure[]): Chart => ({
     title,
     quantity,
-    limit: quantity === MEBIBYTES && memoryTotal ? { name: "capacity", value: memoryTotal } : undefined,
-    traces: Object.entries(wanted).flatMap(([key, name], i): Trace[] => {
-      const line = lines.find((each) => each.name === key);
-      if (!line?.mean.some((value) => value !== null)) return [];
-      const band = line.min.length > 0 ? { low: line.min, high: line.max } : undefined;
-      const times = line.mean.map((_, index) => index * step);
-      return [{ name, colour: seriesColour(firstColour + i), step, times, values: line.mean, band }];
-    }),
-  })).filter(({ traces }) => traces.length > 0);
+    traces: functions
+      .map((each) => ({ name: each.function, colour: functionColour(each.function), step, values: valuesOf(each) }))
+      .filter(({ values }) => values.some((value) => value !== null))
+      .map((trace) => ({ ...trace, times: trace.values.map((_, index) => index * step) })),
+  });
+  return [
+    ...chartsOf(timeline, null, [WAIT_PLAN]),
+    byFunction("Latency", SECONDS, (each) => each.latency_s_by_step),
+    byFunction("Bus bandwidth", BYTES_PER_SECOND, (each) => each.bus_bytes_per_s_by_step),
+  ].filter(({ traces }) => traces.length > 0);
+}
+
+export function viewOf(timeline: Timeline, zoomed: Range | null, zoom: TimeView["zoom"]): TimeView {
+  const steps = Math.max(0, ...timeline.lines.map(({ mean }) => mean.length));
+  const clock = timeline.unit === "sample" ? sampleClock : elapsedClock(timeline.start ? epoch(timeline.start) : null);
+  return { clock, range: zoomed ?? [0, steps * timeline.step_s], zoom };
 }

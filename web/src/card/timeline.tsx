@@ -1,25 +1,27 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { elapsedClock, sampleClock } from "../charts/clock";
-import { GpuHeatmap, type HeatRow } from "../charts/gpu-heatmap";
+import { GpuHeatmap, type HeatRow, MOST_READABLE_ROWS } from "../charts/gpu-heatmap";
+import { busyScale, waitScale } from "../charts/heat-scales";
 import { ChartGrid } from "../charts/line-chart";
 import type { Range } from "../charts/scale";
 import type { TimeView } from "../charts/time-axis";
-import { epoch } from "../format";
+import { capitalised } from "../format";
 import type { Card, GpuCard, Heatmap } from "../model/card";
 import { Choice } from "../ui/controls";
 import { Panel } from "../ui/panel";
-import { chartsOf } from "./timeline-charts";
+import { chartsOf, viewOf } from "./timeline-charts";
 
-const MOST_READABLE_ROWS = 24;
-
-const nameOf = (heatmap: Heatmap): string => (heatmap.name === "sm_active" ? "SM activity" : "Utilisation");
+const NAMES: Record<Heatmap["name"], string> = {
+  utilization: "Utilisation",
+  sm_active: "SM activity",
+  nccl_wait: "Inside NCCL",
+};
 
 function rowsOf(heatmap: Heatmap, gpus: GpuCard[], leastBusyFirst: boolean): HeatRow[] {
   const rows = gpus.map((gpu, i) => ({
     label: gpu.label,
     percent: heatmap.percent[i] ?? [],
-    mean: (heatmap.name === "sm_active" ? gpu.sm_active : gpu.utilization) ?? Number.MAX_VALUE,
+    mean: gpu[heatmap.name] ?? Number.MAX_VALUE,
   }));
   return leastBusyFirst ? rows.sort((a, b) => a.mean - b.mean) : rows;
 }
@@ -40,6 +42,11 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
   const rows = useMemo(
     () => rowsOf(heatmap, gpus, leastBusyFirst).slice(...(opened ?? [])),
     [heatmap, gpus, leastBusyFirst, opened],
+  );
+  const scale = useMemo(
+    () =>
+      heatmap.name === "nccl_wait" ? waitScale(rowsOf(heatmap, gpus, false), "GPU") : busyScale(NAMES[heatmap.name]),
+    [heatmap, gpus],
   );
   const isMany = gpus.length > MOST_READABLE_ROWS;
   const first = opened?.[0] ?? 0;
@@ -63,7 +70,7 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
               label="Order"
               options={[
                 [false, "By name"],
-                [true, "Least busy first"],
+                [true, `${capitalised(scale.lowest)} first`],
               ]}
               value={leastBusyFirst}
               onChange={order}
@@ -71,7 +78,7 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
           )}
           <Choice
             label="Measure"
-            options={heatmaps.map((each) => [each.name, nameOf(each)])}
+            options={heatmaps.map((each) => [each.name, NAMES[each.name]])}
             value={heatmap.name}
             onChange={setName}
           />
@@ -79,7 +86,7 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
       }
     >
       <GpuHeatmap
-        name={nameOf(heatmap)}
+        scale={scale}
         rows={rows}
         step={heatmap.step_s}
         view={view}
@@ -94,12 +101,7 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
 export function TimelinePanels({ card: { timeline, gpus, summary } }: { card: Card }): VNode | null {
   const [zoomed, zoom] = useState<Range | null>(null);
   const charts = useMemo(() => chartsOf(timeline, summary.memory_total_mib), [timeline, summary]);
-  const view = useMemo((): TimeView => {
-    const steps = Math.max(0, ...timeline.lines.map(({ mean }) => mean.length));
-    const clock =
-      timeline.unit === "sample" ? sampleClock : elapsedClock(timeline.start ? epoch(timeline.start) : null);
-    return { clock, range: zoomed ?? [0, steps * timeline.step_s], zoom };
-  }, [timeline, zoomed]);
+  const view = useMemo(() => viewOf(timeline, zoomed, zoom), [timeline, zoomed]);
   if (charts.length === 0) return null;
 
   // The measure that the card judged balance by: SM activity if it can, since a waiting GPU reads fully utilised.

@@ -1,10 +1,12 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { dotted } from "../format";
 import type { Figure } from "../model/common";
 import { Reading, Tooltip } from "../ui/tooltip";
 import { Brush, partOf, type Spot } from "./brush";
 import { ColourKey } from "./colour-key";
 import { BUSY_COLOURS } from "./colours";
+import type { HeatScale } from "./heat-scales";
 import { clamp, linear, type Range } from "./scale";
 import { AXIS_HEIGHT, TimeAxis, type TimeView } from "./time-axis";
 import { useWidth } from "./use-width";
@@ -12,11 +14,17 @@ import { useWidth } from "./use-width";
 export interface HeatRow {
   label: string;
   percent: Figure[];
+  /** For the tooltip. */
+  detail?: string;
+  /** A culprit. */
+  isMarked?: boolean;
 }
 
 interface Props {
-  name: string;
+  scale: HeatScale;
   rows: HeatRow[];
+  /** When the first column begins, on the view's clock. */
+  origin?: number;
   step: number;
   view: TimeView;
   /** Absent where every row is tall enough to read. */
@@ -24,24 +32,26 @@ interface Props {
   onReset: () => void;
 }
 
+export const MOST_READABLE_ROWS = 24;
 const MOST_HEIGHT = 384;
 const MOST_BANDS = 128;
 const TALLEST_BAND = 24;
 const THINNEST_RULED_BAND = 8;
 const LABEL_HEIGHT = 16;
+const LINE_HEIGHT = 12;
 const LETTER_WIDTH = 6.8;
 
 /** A band shows its least busy GPU: a mean would hide one idle GPU among thousands. */
-function leastBusy(band: HeatRow[], column: number): { label: string; percent: number } | null {
+function leastBusy(band: HeatRow[], column: number): { row: HeatRow; percent: number } | null {
   let least = null;
   for (const row of band) {
     const percent = row.percent[column] ?? null;
-    if (percent !== null && (least === null || percent < least.percent)) least = { label: row.label, percent };
+    if (percent !== null && (least === null || percent < least.percent)) least = { row, percent };
   }
   return least;
 }
 
-function paint(canvas: HTMLCanvasElement, bands: HeatRow[][], step: number, range: Range): void {
+function paint(canvas: HTMLCanvasElement, bands: HeatRow[][], step: number, range: Range, top: number): void {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   const context = canvas.getContext("2d");
@@ -52,7 +62,7 @@ function paint(canvas: HTMLCanvasElement, bands: HeatRow[][], step: number, rang
     for (let column = Math.floor(range[0] / step); column * step < range[1]; ++column) {
       const cell = leastBusy(band, column);
       if (!cell) continue; // The hatching behind shows through.
-      context.fillStyle = BUSY_COLOURS[clamp(cell.percent, [0, 100])] ?? "";
+      context.fillStyle = BUSY_COLOURS[clamp(Math.round((cell.percent / top) * 100), [0, 100])] ?? "";
       context.fillRect(x(column), y(i), x(column + 1) - x(column), y(i + 1) - y(i));
     }
   });
@@ -62,7 +72,29 @@ function shortened(label: string, letters: number): string {
   return label.length > letters ? `…${label.slice(1 - letters)}` : label;
 }
 
-export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): VNode {
+/** As many as fit: those of marked rows first, and then an even spread. */
+function labelsOf(bands: HeatRow[][], bandHeight: number): { i: number; text: string; isMarked: boolean }[] {
+  const every = bandHeight >= LABEL_HEIGHT ? 1 : Math.ceil((1.5 * LABEL_HEIGHT) / bandHeight);
+  const all = bands.map((band, i) => {
+    const marked = band.find(({ isMarked }) => isMarked);
+    return { i, text: (marked ?? band[0])?.label ?? "", isMarked: marked !== undefined };
+  });
+  const placed: typeof all = [];
+  for (const label of [...all.filter(({ isMarked }) => isMarked), ...all.filter(({ i }) => i % every === 0)]) {
+    if (placed.every(({ i }) => Math.abs(i - label.i) * bandHeight >= LINE_HEIGHT)) placed.push(label);
+  }
+  return placed;
+}
+
+export function GpuHeatmap({
+  scale: { name, noun, lowest, top },
+  rows,
+  origin = 0,
+  step,
+  view,
+  onRows,
+  onReset,
+}: Props): VNode {
   const [box, width] = useWidth();
   const canvas = useRef<HTMLCanvasElement>(null);
   const [spot, setSpot] = useState<Spot | null>(null);
@@ -74,14 +106,15 @@ export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): 
   );
   const bandHeight = Math.min(TALLEST_BAND, Math.floor(MOST_HEIGHT / bands.length));
   const height = bandHeight * bands.length;
-  const labelEvery = bandHeight >= LABEL_HEIGHT ? 1 : Math.ceil((1.5 * LABEL_HEIGHT) / bandHeight);
-  const labels = bands.flatMap((band, i) => (i % labelEvery === 0 ? [{ i, text: band[0]?.label ?? "" }] : []));
+  const labels = labelsOf(bands, bandHeight);
+  const marks = bands.flatMap((band, i) => (band.some(({ isMarked }) => isMarked) ? [(i + 0.5) * bandHeight] : []));
   const letters = Math.min(Math.max(...labels.map(({ text }) => text.length)), Math.floor(width / 3 / LETTER_WIDTH));
-  const left = Math.round(letters * LETTER_WIDTH) + 10;
+  const gap = marks.length > 0 ? 14 : 8;
+  const left = Math.round(letters * LETTER_WIDTH) + gap + 2;
 
   useLayoutEffect(() => {
-    if (canvas.current) paint(canvas.current, bands, step, view.range);
-  }, [bands, step, view.range, width, left]);
+    if (canvas.current) paint(canvas.current, bands, step, [view.range[0] - origin, view.range[1] - origin], top);
+  }, [bands, origin, step, top, view.range, width, left]);
 
   const select = (across: Range, down: Range): void => {
     const [from, to] = partOf(view.range, across);
@@ -90,17 +123,27 @@ export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): 
     if (down[1] - down[0] < 1) onRows?.([Math.floor(first) * perBand, Math.ceil(last) * perBand]);
   };
   const band = spot && bands[Math.min(Math.floor(spot.y * bands.length), bands.length - 1)];
-  const column = spot ? Math.floor(linear([0, 1], view.range)(spot.x) / step) : 0;
+  const column = spot ? Math.floor((linear([0, 1], view.range)(spot.x) - origin) / step) : 0;
   const cell = band && leastBusy(band, column);
+  const pointed = cell?.row ?? band?.[0];
   return (
-    <figure class="chart heatmap" aria-label={`${name} of each GPU over time`}>
+    <figure class="chart heatmap" aria-label={`${name} of each ${noun} over time`}>
       <div ref={box} style={{ height: `${height + AXIS_HEIGHT}px` }}>
         {width > left && (
           <>
             <canvas ref={canvas} style={{ left: `${left}px`, width: `${width - left}px`, height: `${height}px` }} />
             <svg width={width} height={height + AXIS_HEIGHT}>
-              {labels.map(({ i, text }) => (
-                <text key={i} x={left - 8} y={(i + 0.5) * bandHeight + 4} text-anchor="end">
+              {marks.map((y) => (
+                <path key={y} class="marked" d={`M${left - 10} ${y - 5}v10l8 -5z`} />
+              ))}
+              {labels.map(({ i, text, isMarked }) => (
+                <text
+                  key={i}
+                  class={isMarked ? "marked" : undefined}
+                  x={left - gap}
+                  y={(i + 0.5) * bandHeight + 4}
+                  text-anchor="end"
+                >
                   {shortened(text, letters)}
                 </text>
               ))}
@@ -121,18 +164,36 @@ export function GpuHeatmap({ name, rows, step, view, onRows, onReset }: Props): 
         )}
       </div>
       <figcaption class="legend">
-        <ColourKey low={`${name} 0%`} high="100%" colours={BUSY_COLOURS.filter((_, percent) => percent % 25 === 0)} />
+        <ColourKey
+          low={`${name} 0%`}
+          high={`${top}%`}
+          colours={BUSY_COLOURS.filter((_, percent) => percent % 25 === 0)}
+        />
         <span>
           <i class="swatch hatched" />
           no samples
         </span>
-        {perBand > 1 && <span>Each line shows the least busy of {perBand} GPUs; drag down to open them up.</span>}
+        {marks.length > 0 && (
+          <span>
+            <i class="swatch marked" />
+            culprit
+          </span>
+        )}
+        {perBand > 1 && (
+          <span>
+            Each line shows the {lowest} of {perBand} {noun}s; drag down to open them up.
+          </span>
+        )}
       </figcaption>
-      {spot && band && (
-        <Tooltip at={spot} title={cell?.label ?? band[0]?.label ?? ""}>
-          <p>{view.clock.describe(column * step)}</p>
+      {spot && band && pointed && (
+        <Tooltip at={spot} title={dotted(pointed.label, pointed.detail, pointed.isMarked && "culprit")}>
+          <p>{view.clock.describe(origin + column * step)}</p>
           <Reading name={name} text={cell ? `${cell.percent}%` : "no samples"} />
-          {band.length > 1 && <p>The least busy of {band.length} GPUs</p>}
+          {band.length > 1 && (
+            <p>
+              The {lowest} of {band.length} {noun}s
+            </p>
+          )}
         </Tooltip>
       )}
     </figure>

@@ -3,6 +3,8 @@ import {
   energy,
   energyUnit,
   type Format,
+  latency,
+  latencyUnit,
   memory,
   percent,
   rate,
@@ -26,4 +28,5 @@ export const WATTS: Quantity = { format: watts, unitFor: () => [1, "W"] };
 export const JOULES: Quantity = { format: energy, unitFor: energyUnit };
 export const CELSIUS: Quantity = { format: celsius, unitFor: () => [1, "°C"] };
 export const BYTES_PER_SECOND: Quantity = { format: rate, unitFor: rateUnit };
+export const SECONDS: Quantity = { format: latency, unitFor: latencyUnit };
 export const MEGAHERTZ: Quantity = { format: (value) => `${whole(value)} MHz`, unitFor: () => [1, "MHz"] };

@@ -13,9 +13,10 @@ import { FindingsPage } from "./findings-page";
 import { JobsPage } from "./jobs-page";
 import { Loaded } from "./loaded";
 import { NodePage } from "./node-page";
-import { jobHref, nodeHref, type Route, useRoute } from "./route";
+import { jobHref, jobPath, nodeHref, type Route, useRoute, whyHref } from "./route";
 import { currentToken } from "./token";
 import { useGet, useLive } from "./use-live";
+import { WhyPage } from "./why-page";
 
 const once = (): null => null;
 
@@ -25,9 +26,13 @@ interface Destination {
   page: VNode;
 }
 
-function destinationOf({ section, name, query }: Route, isOperator: boolean): Destination {
+function destinationOf({ section, name, part, query }: Route, isOperator: boolean): Destination {
+  if (section === "jobs" && name && part === "why") {
+    const page = <WhyPage id={name} query={{ attempt: query.get("attempt") }} />;
+    return { tab: "jobs", title: `Diagnosis of job ${name}`, page };
+  }
   if (section === "jobs" && name) {
-    const page = <CardPage path={`jobs/${encodeURIComponent(name)}/card`} query={{ attempt: query.get("attempt") }} />;
+    const page = <CardPage path={jobPath(name, "card")} query={{ attempt: query.get("attempt") }} />;
     return { tab: "jobs", title: `Job ${name}`, page };
   }
   if (section === "cards") {
@@ -51,6 +56,7 @@ function SignedIn({ session, route }: { session: Session; route: Route }): VNode
   const site = useMemo(
     (): Site => ({
       jobHref,
+      whyHref,
       nodeHref: isOperator ? nodeHref : undefined,
       rules: new Map(rules?.map((rule) => [rule.rule, rule])),
     }),

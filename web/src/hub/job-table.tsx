@@ -6,6 +6,7 @@ import { Meter } from "../ui/figures";
 import { JobLink } from "../ui/site";
 import { Time } from "../ui/text";
 import { VerdictIcon } from "../ui/verdict";
+import { whyHref } from "./route";
 
 export interface Selection {
   ids: string[];
@@ -51,6 +52,11 @@ function JobRow({ job, selection }: { job: JobView; selection?: Selection }): VN
           <span>{job.headline || (job.verdict === "ok" && "No finding so far.")}</span>
         </div>
       </td>
+      <td class="narrow">
+        <a href={whyHref(job.id, job.attempt)} aria-label={`Diagnosis of job ${displayId(job)}`}>
+          Why
+        </a>
+      </td>
     </tr>
   );
 }
@@ -68,6 +74,7 @@ export function JobTable({ jobs, selection }: { jobs: JobView[]; selection?: Sel
             <th class="number secondary">GPUs</th>
             <th class="metered">Utilisation</th>
             <th>Verdict</th>
+            <td />
           </tr>
         </thead>
         <tbody>

@@ -13,6 +13,7 @@ import { JobTable } from "./job-table";
 import { Loaded, Notice } from "./loaded";
 import { NodeCharts } from "./node-charts";
 import { currentUtilisations, StateTags } from "./node-state";
+import { NodeStory } from "./node-story";
 import type { Query } from "./route";
 import { useGet, usePages } from "./use-live";
 
@@ -140,9 +141,16 @@ export function NodePage({ name }: { name: string }): VNode {
               {counted(node.dropped_samples, "sample")} and {counted(node.dropped_events, "event")} in all.
             </Notice>
           )}
+          {node.suspected_in > 0 && (
+            <Notice>
+              <b>Suspected in {counted(node.suspected_in, "job")}</b> of the last 30 days, which it held up with no
+              hardware finding to say why.
+            </Notice>
+          )}
           {node.drain && <DrainPanel drain={node.drain} />}
           <OpenFindings node={node} />
           {node.gpus.length > 0 && <Gpus node={node} />}
+          <NodeStory path={path} />
           <NodeCharts node={name} />
           <History<JobView> title="Jobs" path="jobs" query={{ node: name }} none="No job has run here.">
             {(jobs) => <JobTable jobs={jobs} />}

@@ -2,9 +2,10 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import { keepToken } from "./token";
 
 export interface Route {
-  /** "#/jobs/12" has the section "jobs" and the name "12". */
+  /** "#/jobs/12/why" has the section "jobs", the name "12" and the part "why". */
   section: string;
   name: string;
+  part: string;
   query: URLSearchParams;
   /** Differs for each navigation, so that a page starts afresh even when only its query changed. */
   visit: number;
@@ -22,6 +23,8 @@ export function withQuery(path: string, query: Query): string {
 export const nodeHref = (name: string): string => `#/nodes/${encodeURIComponent(name)}`;
 export const jobHref = (id: string, attempt?: number): string =>
   withQuery(`#/jobs/${encodeURIComponent(id)}`, { attempt });
+export const jobPath = (id: string, part: string): string => `jobs/${encodeURIComponent(id)}/${part}`;
+export const whyHref = (id: string, attempt?: number): string => withQuery(`#/${jobPath(id, "why")}`, { attempt });
 
 function splitAddress(): [path: string, query: URLSearchParams] {
   const [path = "", ...rest] = location.hash.split("?");
@@ -62,8 +65,8 @@ function readAddress(): Route {
     keepToken(token);
     setInAddress("token", "");
   }
-  const [, section = "", name = ""] = path.split("/");
-  return { section, name: decoded(name), query, visit: ++visits };
+  const [, section = "", name = "", part = ""] = path.split("/");
+  return { section, name: decoded(name), part, query, visit: ++visits };
 }
 
 export function useRoute(): Route {

@@ -41,6 +41,7 @@ export interface NodeView {
   dropped_events: number;
   gpus: GpuGlance[];
   findings: Finding[];
+  suspected_in: number;
 }
 
 export interface Status {

@@ -1,4 +1,5 @@
 // What the renderer reads of src/report/card.hpp, which explains the members.
+// Those with a question mark are missing from cards that an earlier release stored.
 import type { Figure, Finding, Job, Verdict } from "./common";
 
 export interface Summary {
@@ -65,6 +66,7 @@ export interface GpuCard {
   power_w: Figure;
   peak_temperature_c: Figure;
   throttled_s: Figure;
+  nccl_wait?: Figure;
 }
 
 export interface PacketCount {
@@ -83,6 +85,33 @@ export interface Activity {
   cpu_with_gpu: Figure;
   traffic_classes: PacketCount[];
   packet_sizes: PacketCount[];
+  communication_measured?: Figure;
+  notes: string[];
+}
+
+export interface FunctionFigures {
+  function: string;
+  operations: number;
+  bytes: Figure;
+  latency_s: Figure;
+  algorithm_bytes_per_s: Figure;
+  bus_bytes_per_s: Figure;
+  latency_s_by_step: Figure[];
+  bus_bytes_per_s_by_step: Figure[];
+}
+
+export interface SizeRange {
+  most_bytes: Figure;
+  operations: number;
+}
+
+export interface Communication {
+  ranks: number;
+  wait: Figure;
+  least_wait: { gpu: string; wait: number } | null;
+  most_wait: { gpu: string; wait: number } | null;
+  functions: FunctionFigures[];
+  message_sizes: SizeRange[];
   notes: string[];
 }
 
@@ -94,7 +123,7 @@ export interface Line {
 }
 
 export interface Heatmap {
-  name: string;
+  name: "utilization" | "sm_active" | "nccl_wait";
   step_s: number;
   percent: Figure[][];
 }
@@ -136,6 +165,7 @@ export interface Card {
   gpus: GpuCard[];
   roofline: Roofline;
   activity: Activity;
+  communication?: Communication | null;
   timeline: Timeline;
   findings: Finding[];
   runs: Run[];

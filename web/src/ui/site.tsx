@@ -6,6 +6,7 @@ import type { Rule } from "../model/common";
 export interface Site {
   nodeHref?: (name: string) => string;
   jobHref?: (id: string, attempt?: number) => string;
+  whyHref?: (id: string, attempt?: number) => string;
   rules?: Map<string, Rule>;
 }
 

@@ -69,3 +69,11 @@ export async function assertSound(page) {
   const overflow = await page.evaluate(() => document.documentElement.scrollWidth - innerWidth);
   assert.ok(overflow <= 0, `the page is ${overflow} px wider than the window`);
 }
+
+/** Runs the page's timers on, until what the next refresh brings is there. */
+export async function refreshUntil(page, locator) {
+  for (let turns = 0; (await locator.count()) === 0; ++turns) {
+    assert.ok(turns < 1000, `${locator} never came`);
+    await page.clock.fastForward(20_000);
+  }
+}

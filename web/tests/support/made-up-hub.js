@@ -12,6 +12,7 @@ import {
   times,
   workflowCard,
 } from "./made-up-cards.js";
+import { emptyDiagnosis, nodeStory } from "./made-up-diagnoses.js";
 import { assertDescribed } from "./openapi.js";
 import { built } from "./paths.js";
 
@@ -45,6 +46,7 @@ function node(i) {
     drain: null,
     dropped_samples: 0,
     dropped_events: 0,
+    suspected_in: 0,
     gpus,
     findings: [],
   };
@@ -98,6 +100,7 @@ export class MadeUpHub {
   token = null;
   isAway = false;
   card = jobCard();
+  diagnosis = emptyDiagnosis();
   requests = [];
 
   constructor(nodes = 12) {
@@ -162,6 +165,7 @@ export class MadeUpHub {
           },
         ];
       case "nodes":
+        if (part === "why") return nodeStory(name, Number(query.get("days")));
         if (part) return [{ time: iso(START + 700), node: name, action: "drain", summary: "drained for Xid 48" }];
         return name ? this.nodes.find((each) => each.name === name) : this.nodes;
       case "findings": {
@@ -181,6 +185,7 @@ export class MadeUpHub {
         );
       }
       case "jobs":
+        if (part === "why") return this.diagnosis;
         if (name) return this.jobs.some(({ id }) => id === name) && this.card;
         return matching(
           matching(this.jobs, "q", (each, text) => each.name.includes(text)),

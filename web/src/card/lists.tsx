@@ -1,0 +1,25 @@
+import type { VNode } from "preact";
+import type { Finding } from "../model/common";
+import { Pager } from "../ui/controls";
+import { FindingList } from "../ui/findings";
+import { Panel } from "../ui/panel";
+import { Sentences } from "../ui/text";
+import { useSlice } from "../ui/use-slice";
+
+export function FindingsPanel({ findings }: { findings: Finding[] }): VNode {
+  const { shown, paging } = useSlice(findings, 8);
+  return (
+    <Panel title="Findings">
+      <FindingList findings={shown} />
+      <Pager {...paging} />
+    </Panel>
+  );
+}
+
+export function ListPanel({ title, texts }: { title: string; texts: string[] }): VNode | null {
+  return texts.length === 0 ? null : (
+    <Panel title={title}>
+      <Sentences texts={texts} />
+    </Panel>
+  );
+}

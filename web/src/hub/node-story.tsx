@@ -1,0 +1,40 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { capitalised, counted, epoch } from "../format";
+import type { Diagnosis, StoryEvent } from "../model/diagnosis";
+import { Choice } from "../ui/controls";
+import { Panel } from "../ui/panel";
+import { Prose, Sentences } from "../ui/text";
+import { Story } from "../why/story";
+import { Loaded } from "./loaded";
+import { useGet } from "./use-live";
+
+const REFRESH_S = 30;
+
+function newestFirst(events: StoryEvent[]): StoryEvent[] {
+  const when = ({ time }: StoryEvent): number => (time ? epoch(time) : 0);
+  return [...events].reverse().sort((a, b) => when(b) - when(a));
+}
+
+export function NodeStory({ path }: { path: string }): VNode {
+  const [days, setDays] = useState(7);
+  const options = [1, 7, 30].map((count): [number, string] => [count, counted(count, "day")]);
+  return (
+    <Panel title="Story" tools={<Choice label="Story's length" options={options} value={days} onChange={setDays} />}>
+      <Loaded live={useGet<Diagnosis>(`${path}/why`, { days }, () => REFRESH_S)}>
+        {({ summary, timeline, next, notes, verdict }) => (
+          <>
+            <div class={verdict}>
+              <b>
+                <Prose text={summary} />
+              </b>
+              <Sentences texts={next.map(capitalised)} kind="advice" />
+            </div>
+            {timeline.length > 0 && <Story events={newestFirst(timeline)} />}
+            <Sentences texts={notes} kind="footnotes" />
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}

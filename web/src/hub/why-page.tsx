@@ -1,0 +1,101 @@
+import type { VNode } from "preact";
+import { CommunicationPanel } from "../card/communication";
+import { FindingsPanel, ListPanel } from "../card/lists";
+import { epoch, fullTimeText, whole } from "../format";
+import type { Card } from "../model/card";
+import { displayId, type Job } from "../model/common";
+import type { Diagnosis } from "../model/diagnosis";
+import { Facts } from "../ui/figures";
+import { JobTitle, nodesText } from "../ui/job-heading";
+import { Panel } from "../ui/panel";
+import { Prose, Sentences } from "../ui/text";
+import { VerdictIcon } from "../ui/verdict";
+import { Conclusion, kindText } from "../why/conclusion";
+import { CulpritsPanel } from "../why/culprits";
+import { Story } from "../why/story";
+import { WaitsPanel } from "../why/waits";
+import { Loaded } from "./loaded";
+import { cardRefresh, diagnosisRefresh } from "./refresh";
+import { jobPath, type Query, whyHref } from "./route";
+import { useGet } from "./use-live";
+
+const ALARMING = ["hang", "straggler", "failure"];
+
+function Heading({ job }: { job: Job }): VNode {
+  return (
+    <header class="heading">
+      <JobTitle
+        title={`Job ${displayId(job)}${job.attempt > 0 ? `, attempt ${job.attempt}` : ""}`}
+        job={job}
+        view="why"
+      />
+      <Facts
+        facts={[
+          ["State", job.state],
+          ["User", job.user],
+          ["Account", job.account],
+          ["Partition", job.partition],
+          ["GPUs", job.gpus !== null && whole(job.gpus)],
+          ["Nodes", nodesText(job.nodes)],
+          ["Started", fullTimeText(epoch(job.start))],
+        ]}
+      />
+    </header>
+  );
+}
+
+// A large job's card is slow to come, and the diagnosis does not wait for it.
+function CardsCommunication({ job }: { job: Job }): VNode {
+  const card = useGet<Card>(jobPath(job.id, "card"), { attempt: job.attempt }, cardRefresh);
+  return <Loaded live={card}>{(data) => <CommunicationPanel card={data} />}</Loaded>;
+}
+
+function DiagnosisView({ diagnosis }: { diagnosis: Diagnosis }): VNode {
+  const { job, verdict, culprits, timeline, chain, findings, notes } = diagnosis;
+  return (
+    <article class="stack">
+      {job && <Heading job={job} />}
+      <Conclusion diagnosis={diagnosis} />
+      <div class="side-by-side">
+        {culprits.length + chain.length > 0 && (
+          <div class="stack fills">
+            {culprits.length > 0 && <CulpritsPanel culprits={culprits} verdict={verdict} />}
+            {chain.length > 0 && (
+              <Panel title="Who waits for whom">
+                <Sentences texts={chain} kind="steps" />
+              </Panel>
+            )}
+          </div>
+        )}
+        {timeline.length > 0 && (
+          <Panel title="Timeline">
+            <Story events={timeline} />
+          </Panel>
+        )}
+      </div>
+      <WaitsPanel diagnosis={diagnosis} />
+      {findings.length > 0 && <FindingsPanel findings={findings} />}
+      <ListPanel title="Notes" texts={notes} />
+      {job && <CardsCommunication key={job.attempt} job={job} />}
+    </article>
+  );
+}
+
+export function WhyPage({ id, query }: { id: string; query: Query }): VNode {
+  const live = useGet<Diagnosis>(jobPath(id, "why"), query, diagnosisRefresh);
+  return <Loaded live={live}>{(diagnosis) => <DiagnosisView diagnosis={diagnosis} />}</Loaded>;
+}
+
+/** For the card's page, where a diagnosis that cannot be had is no error. */
+export function WhyBanner({ job }: { job: Job }): VNode | null {
+  const { data } = useGet<Diagnosis>(jobPath(job.id, "why"), { attempt: job.attempt }, diagnosisRefresh);
+  if (!data || !ALARMING.includes(data.kind)) return null;
+  return (
+    <div class={`notice ${data.verdict}`} role="status">
+      <VerdictIcon verdict={data.verdict} />
+      <div>
+        <b>{kindText(data)}.</b> <Prose text={data.summary} /> <a href={whyHref(job.id, job.attempt)}>See why</a>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,34 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useContext } from "preact/hooks";
+import { whole } from "../format";
+import type { Job } from "../model/common";
+import { commaSeparated, NodeLink, SiteContext } from "./site";
+
+const MOST_NAMED_NODES = 4;
+
+export function nodesText(nodes: string[]): ComponentChildren {
+  if (nodes.length > MOST_NAMED_NODES) return whole(nodes.length);
+  return commaSeparated(nodes.map((name) => <NodeLink key={name} name={name} />));
+}
+
+/** On the hub's page, with the way to the job's other view. */
+export function JobTitle({ title, job, view }: { title: string; job: Job | null; view: "card" | "why" }): VNode {
+  const { jobHref, whyHref } = useContext(SiteContext);
+  return (
+    <div class="heading inline">
+      <h1>
+        {title} {job?.name && <bdi class="name">{job.name}</bdi>}
+      </h1>
+      {job && jobHref && whyHref && (
+        <div class="choice" role="navigation" aria-label="Views of the job">
+          <a href={jobHref(job.id, job.attempt)} aria-current={view === "card" ? "page" : undefined}>
+            Report card
+          </a>
+          <a href={whyHref(job.id, job.attempt)} aria-current={view === "why" ? "page" : undefined}>
+            Diagnosis
+          </a>
+        </div>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,44 @@
+import type { VNode } from "preact";
+import { capitalised, number, percent, whole } from "../format";
+import type { Diagnosis } from "../model/diagnosis";
+import { Facts } from "../ui/figures";
+import { Prose, Sentences, Time } from "../ui/text";
+import { VerdictBadge } from "../ui/verdict";
+
+const BLAMES: Record<string, string> = { hardware: "the hardware", application: "the application" };
+
+/** A hang that only warns may yet resume. */
+export function kindText({ kind, verdict }: Diagnosis): string {
+  return kind === "hang" && verdict === "warn" ? "Stall" : capitalised(kind);
+}
+
+export function Conclusion({ diagnosis }: { diagnosis: Diagnosis }): VNode {
+  const { kind, verdict, blame, summary, since, slowdown, lost_gpu_hours, ranks, next, final } = diagnosis;
+  return (
+    <section class={`panel lead ${verdict}`} aria-label="Diagnosis">
+      <div class="tools">
+        <VerdictBadge verdict={verdict} />
+        {kind !== "unknown" && <span class="tag">{kindText(diagnosis)}</span>}
+        {!final && <span class="tag running">live</span>}
+      </div>
+      <p class="headline">
+        <Prose text={summary} />
+      </p>
+      <Facts
+        facts={[
+          ["At fault", BLAMES[blame]],
+          ["Since", since && <Time iso={since} />],
+          ["A step takes", slowdown !== null && `${percent(slowdown)} longer`],
+          ["GPU-hours lost", lost_gpu_hours !== null && number(lost_gpu_hours)],
+          ["Ranks watched", ranks > 0 && whole(ranks)],
+        ]}
+      />
+      {next.length > 0 && (
+        <div>
+          <h3>Next</h3>
+          <Sentences texts={next.map(capitalised)} kind="advice" />
+        </div>
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,71 @@
+import type { VNode } from "preact";
+import { useContext } from "preact/hooks";
+import { dotted } from "../format";
+import type { Verdict } from "../model/common";
+import type { Culprit } from "../model/diagnosis";
+import { Pager } from "../ui/controls";
+import { Panel } from "../ui/panel";
+import { NodeLink, SiteContext } from "../ui/site";
+import { useSlice } from "../ui/use-slice";
+
+const STATES: Record<string, string> = {
+  dead: "Its process is gone",
+  frozen: "Its process is stopped",
+  "never-launched": "Has not called the operation that the others are in",
+  "stream-stuck": "Its GPU has not started the operation",
+  "left-behind": "Is still in an operation that the others finished",
+  mismatch: "Called another operation than the others",
+  deadlock: "Waits for a rank that waits for it",
+  slow: "Arrives last",
+  "slow-transfer": "Its transfers are slow",
+  idle: "Is idle while the others wait",
+  fault: "Had a fault",
+};
+
+const CAUSES: Record<string, string> = {
+  "cpu-starvation": "It is short of CPU",
+  application: "The application",
+  unknown: "No cause was found",
+};
+
+function Cause({ cause }: { cause: string }): VNode {
+  const title = useContext(SiteContext).rules?.get(cause)?.title;
+  const words = CAUSES[cause];
+  return (
+    <span>
+      {words ?? title} {!words && <code>{cause}</code>}
+    </span>
+  );
+}
+
+function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict }): VNode {
+  const { rank, node, gpu, pid, state, cause } = culprit;
+  const gpuName = gpu?.index ?? gpu?.pci ?? null;
+  return (
+    <li class={`culprit ${verdict}`}>
+      <h3>
+        {rank !== null && <span>Rank {rank}</span>}
+        <span>
+          <NodeLink name={node} /> {gpuName !== null && `GPU ${gpuName}`}
+        </span>
+      </h3>
+      <b>{STATES[state] ?? state}</b>
+      <Cause cause={cause} />
+      <span class="hint">{dotted(pid !== null && `pid ${pid}`, gpu?.uuid)}</span>
+    </li>
+  );
+}
+
+export function CulpritsPanel({ culprits, verdict }: { culprits: Culprit[]; verdict: Verdict }): VNode {
+  const { shown, paging } = useSlice(culprits, 6);
+  return (
+    <Panel title={culprits.length === 1 ? "Culprit" : "Culprits"}>
+      <ul class="culprits">
+        {shown.map((culprit, i) => (
+          <CulpritCard key={i} culprit={culprit} verdict={verdict} />
+        ))}
+      </ul>
+      <Pager {...paging} />
+    </Panel>
+  );
+}

@@ -1,0 +1,93 @@
+import type { VNode } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { elapsedClock, wallClock } from "../charts/clock";
+import { GpuHeatmap, type HeatRow, MOST_READABLE_ROWS } from "../charts/gpu-heatmap";
+import { waitScale } from "../charts/heat-scales";
+import type { Range } from "../charts/scale";
+import type { TimeView } from "../charts/time-axis";
+import { dotted, epoch, whole } from "../format";
+import type { Diagnosis, WaitRow } from "../model/diagnosis";
+import { Choice } from "../ui/controls";
+import { Panel } from "../ui/panel";
+
+function meanOf({ percent }: HeatRow): number {
+  const known = percent.filter((each) => each !== null);
+  return known.length > 0 ? known.reduce((sum, each) => sum + each) / known.length : Number.MAX_VALUE;
+}
+
+function rowsOf({ waits, culprits }: Diagnosis, leastFirst: boolean): HeatRow[] {
+  const blamed = new Set(culprits.map(({ rank }) => rank));
+  const rows = waits.rows.map(({ rank, node, gpu, percent }: WaitRow) => ({
+    label: `rank ${rank}`,
+    detail: dotted(node, gpu !== null && `GPU ${gpu}`),
+    isMarked: blamed.has(rank),
+    percent,
+  }));
+  return leastFirst ? rows.sort((a, b) => meanOf(a) - meanOf(b)) : rows;
+}
+
+export function WaitsPanel({ diagnosis }: { diagnosis: Diagnosis }): VNode | null {
+  const { waits, ranks } = diagnosis;
+  // In the clock's own time, so that it stays put while the map moves on.
+  const [zoomed, zoom] = useState<Range | null>(null);
+  const [opened, setOpened] = useState<Range | null>(null);
+  const [leastFirst, setLeastFirst] = useState(false);
+  const all = useMemo(() => rowsOf(diagnosis, leastFirst), [diagnosis, leastFirst]);
+  const rows = useMemo(() => (opened && opened[0] < all.length ? all.slice(...opened) : all), [all, opened]);
+  const scale = useMemo(() => waitScale(all, "rank"), [all]);
+  const origin = waits.start ? epoch(waits.start) : 0;
+  const seconds = Math.max(0, ...all.map(({ percent }) => percent.length)) * waits.step_s;
+  const view = useMemo(
+    (): TimeView => ({
+      clock: waits.start ? wallClock : elapsedClock(null),
+      range: zoomed ?? [origin, origin + seconds],
+      zoom,
+    }),
+    [waits.start, zoomed, origin, seconds],
+  );
+  if (seconds === 0) return null;
+
+  const isMany = all.length > MOST_READABLE_ROWS;
+  const first = opened?.[0] ?? 0;
+  const reset = (): void => {
+    setOpened(null);
+    zoom(null);
+  };
+  const order = (value: boolean): void => {
+    setLeastFirst(value);
+    setOpened(null);
+  };
+  const part = all.length < ranks ? `These are ${whole(all.length)} of ${whole(ranks)} ranks. ` : "";
+  return (
+    <Panel
+      title="Each rank's wait over time"
+      hint={`The rank that waits least is the one that the others wait for. ${part}Drag to zoom.`}
+      tools={
+        <>
+          {(zoomed ?? opened) && <button onClick={reset}>Reset zoom</button>}
+          {isMany && (
+            <Choice
+              label="Order"
+              options={[
+                [false, "By rank"],
+                [true, "Least waiting first"],
+              ]}
+              value={leastFirst}
+              onChange={order}
+            />
+          )}
+        </>
+      }
+    >
+      <GpuHeatmap
+        scale={scale}
+        rows={rows}
+        origin={origin}
+        step={waits.step_s}
+        view={view}
+        onRows={isMany ? ([from, to]) => setOpened([first + from, first + to]) : undefined}
+        onReset={reset}
+      />
+    </Panel>
+  );
+}
