@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(gpuward VERSION 0.1.0 LANGUAGES CXX)
 
 option(GPUWARD_TESTS "Build the tests, benchmarks and developer tools" OFF)
+option(GPUWARD_UNITY "Compile each target's files as one; turn it off for an editor's language server" ON)
 option(GPUWARD_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,6 +35,10 @@ find_package(Snappy REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(MUNGE REQUIRED IMPORTED_TARGET munge)
+pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
+pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
+find_package(pugixml REQUIRED)
 find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 include_directories(SYSTEM ${PROTOZERO_INCLUDE})
 

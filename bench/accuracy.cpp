@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "bench/bench.hpp"
+#include "sim/parallel/fabric_trial.hpp"
 #include "sim/parallel/trial.hpp"
 
 namespace gpuward::bench {
@@ -16,14 +17,14 @@ constexpr std::array<std::string_view, 14> kSaid{"dead",   "frozen", "never",  "
                                                  "unrea.", "trans.", "strag.", "link",   "stage",  "uneven", "nothing"};
 constexpr double kCostly = 0.1;
 
-Trials run_all(uint64_t seed, size_t jobs) {
-  Trials trials(jobs);
+auto run_all(uint64_t seed, size_t jobs, auto run) {
+  std::vector<decltype(run(seed))> trials(jobs);
   std::atomic<size_t> next = 0;
   {
     std::vector<std::jthread> threads(std::max(std::thread::hardware_concurrency(), 1U));
     for (auto& thread : threads) {
       thread = std::jthread([&] {
-        for (size_t i = next++; i < jobs; i = next++) trials[i] = run_trial(random_plan(seed + i));
+        for (size_t i = next++; i < jobs; i = next++) trials[i] = run(seed + i);
       });
     }
   }
@@ -79,7 +80,7 @@ std::vector<double> of_the_right(const Trials& trials, const auto& figure) {
 }  // namespace
 
 void bench_accuracy(const Options& options) {
-  const Trials trials = run_all(options.seed, options.jobs);
+  const Trials trials = run_all(options.seed, options.jobs, [](uint64_t seed) { return run_trial(random_plan(seed)); });
   fmt::print("Modelled jobs, seeds {} to {}. The columns say what was told of each at the end.\n", options.seed,
              options.seed + options.jobs - 1);
   print_confusion(trials);
@@ -116,6 +117,45 @@ void bench_accuracy(const Options& options) {
          fmt::format("{} named of {}; median {:.1f} s; {} over 10 s", seconds.size(), quick.size(), median(seconds),
                      std::ranges::count_if(seconds, [](double each) { return each > 10; })),
          std::ranges::max(seconds), 10, " s");
+}
+
+void bench_fabric_accuracy(const Options& options) {
+  const size_t jobs = options.jobs / 5;
+  const auto trials =
+      run_all(options.seed, jobs, [](uint64_t seed) { return run_fabric_trial(random_fabric_plan(seed)); });
+  fmt::print(
+      "\nModelled jobs whose transfers slow down, seeds {} to {}. A slow link has no cause that the fabric shows.\n",
+      options.seed, options.seed + jobs - 1);
+  std::map<std::pair<Fault, bool>, std::vector<FabricTrial>> rows;
+  for (const auto& trial : trials) rows[{trial.plan.fault, trial.slowdown < kCostly}].push_back(trial);
+  fmt::print("{:20}{:>6}{:>6}{:>6}{:>11}{:>8} | the cause that was told\n", "injected", "jobs", "seen", "right",
+             "other port", "victim");
+  for (const auto& [row, own] : rows) {
+    const auto count = [&all = own](bool FabricTrial::* flag) { return std::ranges::count(all, true, flag); };
+    fmt::print("{:20}{:6}{:6}{:6}{:11}{:8} |", fmt::format("{}{}", name(row.first), row.second ? " <10%" : ""),
+               own.size(), count(&FabricTrial::is_seen), count(&FabricTrial::is_right),
+               count(&FabricTrial::has_named_another), count(&FabricTrial::has_drained_a_victim));
+    std::map<std::string, int> causes;
+    for (const auto& trial : own) ++causes[trial.cause.empty() ? "none" : trial.cause];
+    for (const auto& [cause, times] : causes) fmt::print(" {} {};", cause, times);
+    fmt::print("\n");
+  }
+  std::vector<double> latencies;
+  Strings missed;
+  for (const auto& trial : trials) {
+    if (trial.plan.fault == Fault::SlowLink || trial.slowdown < kCostly) continue;
+    if (trial.is_right) latencies.push_back(trial.latency_s.value());
+    if (!trial.is_right) missed.push_back(std::to_string(trial.plan.seed));
+  }
+  if (latencies.empty()) throw std::runtime_error("no fault of the fabric was told rightly; give more --jobs");
+  const size_t costly = latencies.size() + missed.size();
+  report("Faults of the fabric that cost 10% or more and were not traced to their port",
+         fmt::format("{} of {}; at the median, named in {:.0f} s{}{}", missed.size(), costly, median(latencies),
+                     missed.empty() ? "" : "; seeds ",
+                     join(std::span(missed).first(std::min<size_t>(missed.size(), 12)), " ")),
+         100.0 * static_cast<double>(missed.size()) / static_cast<double>(costly), 5, "%");
+  report("Jobs in which a victim would have been drained", fmt::format("of {}", jobs),
+         static_cast<double>(std::ranges::count(trials, true, &FabricTrial::has_drained_a_victim)), 0, "");
 }
 
 }  // namespace gpuward::bench

@@ -53,6 +53,8 @@ void bench_hub(const Options& options);
 void bench_report();
 void bench_plugin(const Options& options);
 void bench_accuracy(const Options& options);
+void bench_fabric_accuracy(const Options& options);
 void bench_analysis();
+void bench_capture();
 
 }  // namespace gpuward::bench

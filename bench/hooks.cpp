@@ -3,13 +3,13 @@
 namespace gpuward::bench {
 namespace {
 
-constexpr int kRounds = 200;
+constexpr int kHookRounds = 200;
 constexpr int kGcmRounds = 3;
 
 // A new job each time, with its epilog outside the measurement. Gives the medians of the prolog and of /bin/true.
 std::pair<double, double> time_prologs(const BenchNode& bench) {
   std::vector<double> prolog, nothing;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kHookRounds; ++round) {
     const Strings environment = prolog_environment(100 + round, "4,5,6,7");
     os::sleep_for(0.01);
     nothing.push_back(measure({{"/bin/true"}, environment}).wall_s);

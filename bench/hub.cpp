@@ -16,7 +16,7 @@ namespace {
 
 using sim::must;
 
-constexpr size_t kNodes = 512;
+constexpr size_t kHubNodes = 512;
 constexpr size_t kNodesOfAJob = 8;
 constexpr size_t kSenders = 8;
 constexpr int kBatchSeconds = 10;
@@ -44,11 +44,11 @@ sim::Load busy(double seconds, int rank) { return sim::warming_up(seconds + 3600
 class Cluster {
  public:
   Cluster(const std::string& root, std::string url, const series::Block& recorded)
-      : url_(std::move(url)), time_(std::floor(os::now().wall) - kHistorySeconds - kMinute), clients_(kNodes) {
+      : url_(std::move(url)), time_(std::floor(os::now().wall) - kHistorySeconds - kMinute), clients_(kHubNodes) {
     const Json tokens = Json::parse(must(os::output_of({{sim::product_path("gpuward"), "--root", root, "--json", "hub",
-                                                         "token", "--node", fmt::format("n[0-{}]", kNodes - 1)}},
+                                                         "token", "--node", fmt::format("n[0-{}]", kHubNodes - 1)}},
                                                        os::Deadline::in(60))));
-    for (size_t i = 0; i < kNodes; ++i) {
+    for (size_t i = 0; i < kHubNodes; ++i) {
       const std::string name = fmt::format("n{}", i);
       headers_.push_back("Authorization: Bearer " + tokens["tokens"][name].get<std::string>());
       nodes.emplace_back(name, i + 1, recorded)
@@ -65,9 +65,9 @@ class Cluster {
       std::vector<std::jthread> senders;
       for (size_t sender = 0; sender < kSenders; ++sender) {
         senders.emplace_back([&, sender] {
-          for (size_t i = sender; i < kNodes; i += kSenders) {
+          for (size_t i = sender; i < kHubNodes; i += kSenders) {
             if (in_real_time)
-              os::sleep_for(started + kBatchSeconds * static_cast<double>(i + 1) / kNodes - os::uptime());
+              os::sleep_for(started + kBatchSeconds * static_cast<double>(i + 1) / kHubNodes - os::uptime());
             const std::string body = link::encode_batch(nodes[i].batch(time_, kBatchSeconds));
             const auto reply = clients_[i].send({url_ + "/api/v1/batches", {headers_[i]}, body}, os::Deadline::in(60));
             if (!reply || !reply->is_success()) failed = true;

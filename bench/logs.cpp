@@ -7,7 +7,7 @@ namespace gpuward::bench {
 namespace {
 
 constexpr size_t kGigabyte = 1'000'000'000;
-constexpr int kRounds = 5;
+constexpr int kLogRounds = 5;
 
 void write_repeated(const std::string& path, const std::string& block, size_t size) {
   const os::Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
@@ -30,7 +30,7 @@ void race(const std::string& what, const std::string& block, const std::string& 
   for (const auto& marker : kernel::kMarkers) grep.insert(grep.end(), {"-e", std::string(marker.text)});
   std::vector<double> ours, theirs;
   std::string matches;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kLogRounds; ++round) {
     ours.push_back(explain(path).wall_s);
     const Cost cost = measure({grep, {"LC_ALL=C"}});
     theirs.push_back(cost.wall_s);

@@ -12,11 +12,13 @@ int main(int argc, char** argv) {
       options.inspector = os::absolute(argv[++i]);
     } else if ((argument == "--seed" || argument == "--jobs") && i + 1 < argc && to_number<uint64_t>(argv[i + 1])) {
       (argument == "--seed" ? options.seed : options.jobs) = *to_number<uint64_t>(argv[++i]);
-    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report", "plugin", "accuracy", "analysis"}, argument)) {
+    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report", "plugin", "accuracy", "fabric", "analysis",
+                           "capture"},
+                   argument)) {
       chosen.push_back(argument);
     } else {
       fmt::print(
-          "Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [plugin] [accuracy] [analysis]\n"
+          "Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [plugin] [accuracy] [fabric] [analysis] [capture]\n"
           "       [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR] [--seed FIRST] [--jobs COUNT]\n");
       fmt::print("Exits 1 if a target is missed.\n");
       return argument == "--help" ? 0 : 3;
@@ -32,7 +34,9 @@ int main(int argc, char** argv) {
     if (chosen.empty() || has(chosen, "report")) bench::bench_report();
     if (chosen.empty() || has(chosen, "plugin")) bench::bench_plugin(options);
     if (chosen.empty() || has(chosen, "accuracy")) bench::bench_accuracy(options);
+    if (chosen.empty() || has(chosen, "accuracy") || has(chosen, "fabric")) bench::bench_fabric_accuracy(options);
     if (chosen.empty() || has(chosen, "analysis")) bench::bench_analysis();
+    if (chosen.empty() || has(chosen, "capture")) bench::bench_capture();
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());
     return 3;

@@ -74,7 +74,8 @@ Cost measure(const os::Command& command) {
   const double wall = os::uptime() - started;
   posix_spawn_file_actions_destroy(&actions);
   if (!ran || !WIFEXITED(status)) throw std::runtime_error("could not run " + command.argv[0]);
-  return {wall, WEXITSTATUS(status), sim::must(os::read_file(fmt::format("/proc/self/fd/{}", output.get())))};
+  return {wall, WEXITSTATUS(status),
+          sim::must(os::read_file(fmt::format("/proc/self/fd/{}", output.get()), size_t{1} << 30))};
 }
 
 // The process that measures leaves its own peak in a child's figure, so it is read while it runs.

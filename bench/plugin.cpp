@@ -6,7 +6,7 @@
 namespace gpuward::bench {
 namespace {
 
-constexpr int kRounds = 15;
+constexpr int kPluginRounds = 15;
 
 struct Run {
   double ns;
@@ -65,7 +65,7 @@ Run median_of(const std::vector<Run>& runs) {
 
 void bench_plugin(const Options& options) {
   std::vector<Run> our_runs, empty_runs, inspector_runs;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kPluginRounds; ++round) {
     empty_runs.push_back(run_rig(GPUWARD_EMPTY_PLUGIN, {}));
     our_runs.push_back(run_ours_timed());
     if (options.inspector.empty()) continue;

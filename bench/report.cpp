@@ -9,9 +9,9 @@
 namespace gpuward::bench {
 namespace {
 
-constexpr size_t kGigabyte = 1'000'000'000;
-constexpr int kRounds = 3;
-constexpr int kNodes = 8;
+constexpr size_t kReportBytes = 1'000'000'000;
+constexpr int kReportRounds = 3;
+constexpr int kReportNodes = 8;
 constexpr int kGpusPerNode = 8;
 
 constexpr const char* kPandas = R"(
@@ -29,8 +29,8 @@ size_t write_csv(const std::string& path) {
       "timestamp,hostname,gpu_id,gpu_utilization,sm_active,tensor_active,dram_active,fp32_active,fp16_active,fb_used,"
       "power_usage,gpu_temp,nvlink_tx_bytes,nvlink_rx_bytes\n";
   size_t rows = 0;
-  for (size_t written = 0, second = 0; written < kGigabyte; ++second) {
-    for (int gpu = 0; gpu < kNodes * kGpusPerNode; ++gpu, ++rows) {
+  for (size_t written = 0, second = 0; written < kReportBytes; ++second) {
+    for (int gpu = 0; gpu < kReportNodes * kGpusPerNode; ++gpu, ++rows) {
       block += fmt::format(
           "{},nid{:06},{},{:.0f},{:.3f},{:.3f},{:.3f},{:.3f},{:.3f},{:.0f},{:.2f},{:.0f},{:.0f},{:.0f}\n",
           1'767'600'000 + second, 1000 + gpu / kGpusPerNode, gpu % kGpusPerNode, std::min(100.0, between(80, 110)),
@@ -87,7 +87,7 @@ void bench_report() {
   const size_t rows = write_csv(path);
   Runner ours{{{sim::product_path("gpuward"), "report", "--json", "--from", path}}};
   Runner pandas{{{"/usr/bin/python3", "-c", kPandas, path}}};
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kReportRounds; ++round) {
     ours.run();
     pandas.run();
   }
@@ -95,7 +95,7 @@ void bench_report() {
   report("report --from on a 1 GB CSV, against pandas reading and averaging it",
          fmt::format("{:.2f} s and {:.2f} s, with {:.2f} s and {:.2f} s of CPU; {} rows of {} GPUs; the means agree",
                      median(ours.wall_s), median(pandas.wall_s), median(ours.cpu_s), median(pandas.cpu_s), rows,
-                     kNodes * kGpusPerNode),
+                     kReportNodes * kGpusPerNode),
          median(ours.wall_s) / median(pandas.wall_s), 1.0 / 3, "x");
   const double our_peak = peak_mib(ours.command);
   const double their_peak = peak_mib(pandas.command);

@@ -25,6 +25,12 @@ function(gpuward_tool name)
   add_dependencies(${name} product)
 endfunction()
 
+# Most of a file's time in the compiler and in clang-tidy goes on headers, so a target's files are compiled as one. Names
+# in anonymous namespaces must therefore differ across a target.
+function(gpuward_unite)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GPUWARD_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # gpuward_folder(NAME USES ...): the library of src/NAME. It sees its own headers and those of the folders
 # it uses, and no others, so an include against the direction of dependencies does not compile.
 function(gpuward_folder name)
@@ -32,6 +38,7 @@ function(gpuward_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   add_library(${name} STATIC ${sources})
+  gpuward_unite(${name})
   set(headers ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${headers})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${headers}/${name} SYMBOLIC)

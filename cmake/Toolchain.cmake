@@ -6,6 +6,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 raises these inside std::string and std::optional for correct code (its bugs 105329 and 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GPUWARD_UNITY)
+  add_compile_options(-Wno-subobject-linkage) # It takes the united files for headers.
+endif()
 if(GPUWARD_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -1,4 +1,4 @@
-add_library(sim STATIC faults.cpp models.cpp node.cpp played_node.cpp played_ranks.cpp running_agent.cpp scenario.cpp workload.cpp)
+add_library(sim STATIC faults.cpp leaf.cpp models.cpp nics.cpp node.cpp packets.cpp played_node.cpp played_ranks.cpp running_agent.cpp scenario.cpp workload.cpp)
 target_include_directories(sim PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim PUBLIC node)
 gpuward_executable(gpuward-sim libexec/gpuward SOURCES main.cpp demo.cpp demo_cluster.cpp demo_story.cpp USES sim)
@@ -17,9 +17,11 @@ gpuward_executable(gpuward-sim-rank libexec/gpuward SOURCES rank_main.cpp USES s
 
 # Whole jobs as a model, for tests and benchmarks of the analysis.
 add_library(sim_parallel STATIC EXCLUDE_FROM_ALL parallel/cluster.cpp parallel/job.cpp parallel/plan.cpp parallel/program.cpp
-                                                 parallel/trial.cpp)
+                                                 parallel/trial.cpp parallel/fabric.cpp parallel/fabric_trial.cpp)
 target_include_directories(sim_parallel PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(sim_parallel PUBLIC diagnosis link nccl)
+target_link_libraries(sim_parallel PUBLIC diagnosis link nccl sim)
+
+gpuward_unite(gpuward-sim sim_nccl sim_parallel)
 
 configure_file(tour.toml ${PROJECT_BINARY_DIR}/share/gpuward/tour.toml COPYONLY)
 install(FILES tour.toml DESTINATION share/gpuward)

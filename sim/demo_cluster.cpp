@@ -56,15 +56,15 @@ int start_job(Node& node, const DemoJob& job) {
   return code;
 }
 
-DemoCluster::DemoCluster(const std::string& directory) : directory_(directory) {
-  must(os::replace_file(
-      root_of("hub") + std::string(os::paths::kConfig),
-      "hub.listen = \"127.0.0.1:0\"\nhub.cluster = \"simulated\"\nhub.poll_s = 0.5\n" + std::string(kShortWaits), 0644,
-      os::Durability::Volatile));
+DemoCluster::DemoCluster(const std::string& directory) : directory_(directory), leaf_(directory + "/leaf01.cfg", 3) {
+  must(os::replace_file(root_of("hub") + std::string(os::paths::kConfig),
+                        "hub.listen = \"127.0.0.1:0\"\nhub.cluster = \"simulated\"\nhub.poll_s = 0.5\n" +
+                            std::string(kShortWaits) + leaf_.settings(),
+                        0644, os::Durability::Volatile));
   hub_.emplace(root_of("hub"));
   play_history();
   for (const std::string name : {"sim2", "sim3", "sim4"}) {
-    Node node = Node::create(root_of(name), {});
+    Node node = Node::create(root_of(name), {.roce_node = name.back() - '1'});
     node.write(std::string(os::paths::kConfig), node_config(name) + "agent.interval_s = 0.25\n" + kShortWaits);
     agents_.emplace_back(root_of(name));
     if (name != "sim4") start_job(node, {4810, "research", {0, 1, 2, 3}});

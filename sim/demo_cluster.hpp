@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "sim/leaf.hpp"
 #include "sim/node.hpp"
 #include "sim/running_agent.hpp"
 #include "sim/scenario.hpp"
@@ -26,12 +27,15 @@ class DemoCluster {
   // The output of `gpuward --hub URL ARGUMENTS`.
   std::string ask(const Strings& arguments) const;
   const std::string& url() const { return hub_->url(); }
+  // sim2 to sim4 are its nodes 1 to 3.
+  const Leaf& leaf() const { return leaf_; }
   std::string root_of(const std::string& name) const { return directory_ + "/" + name; }
 
  private:
   void play_history() const;
 
   std::string directory_;
+  Leaf leaf_;
   std::optional<RunningHub> hub_;
   std::deque<RunningAgent> agents_;
 };

@@ -1,5 +1,7 @@
 #include "sim/demo_story.hpp"
 
+#include "os/periodic.hpp"
+
 namespace gpuward::sim {
 namespace {
 
@@ -43,6 +45,17 @@ void Story::show(const std::string& what, const Strings& wanted) {
   text_ += fmt::format("\n--- {}\n$ gpuward why {}\n{}", what, job_.id, cluster_.ask({"why", std::to_string(job_.id)}));
 }
 
+void Story::lose_packets() {
+  const Leaf& leaf = cluster_.leaf();
+  const NicPlace sender{1, kFirstGpu + 3};
+  const NicPlace receiver{2, kFirstGpu + 3};
+  await({"none of its 8 ranks holds up the others.\""});
+  leaf.configure({receiver});
+  training_->inject(7, "slow-link 30");
+  const os::Periodic dropping([&] { return leaf.drop(sender, receiver, 17, 20), 0.2; });
+  show("Someone turns PFC off on a switch port.", {"\"cause\": \"fabric.qos_mismatch\"", "no buffer) towards sim3"});
+}
+
 std::string Story::play() {
   const Strings healthy{"\"kind\": \"healthy\""};
   start_job(4820);
@@ -64,9 +77,13 @@ std::string Story::play() {
   if (interrupted_) return text_;
 
   start_job(4822);
+  lose_packets();
+  if (interrupted_) return text_;
+
+  start_job(4823);
   Node hot(cluster_.root_of("sim3"));
   inject(hot, {"heat", {{"gpu", "7"}, {"celsius", "89"}}});
-  show("A fan fails on sim3. This is the only one of the five that is a node's fault.",
+  show("A fan fails on sim3. This is the only one of the six that is a node's fault.",
        {"\"cause\": \"gpu.thermal\"", "\"rank\": 7", "would drain"});
   return text_;
 }

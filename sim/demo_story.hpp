@@ -7,7 +7,7 @@
 
 namespace gpuward::sim {
 
-// Training jobs whose ranks go wrong in five ways, and what `gpuward why` says of each. The last job runs on.
+// Training jobs whose ranks go wrong in six ways, and what `gpuward why` says of each. The last job runs on.
 class Story {
  public:
   Story(const DemoCluster& cluster, const volatile std::sig_atomic_t& interrupted)
@@ -18,6 +18,7 @@ class Story {
 
  private:
   void start_job(int id);
+  void lose_packets();
   void await(const Strings& wanted) const;
   void show(const std::string& what, const Strings& wanted);
 

@@ -1,6 +1,7 @@
 #include "sim/faults.hpp"
 
 #include "gpu/nvml/abi.hpp"
+#include "sim/nics.hpp"
 
 namespace gpuward::sim {
 namespace {
@@ -111,6 +112,14 @@ const std::vector<Kind>& kinds() {
        [](C c) { c.node.hardware().init_status = nvml::kDriverNotLoaded; }},
       {"port", {"device", "gbps"}, "sets an RDMA port's rate; 0 takes it down", set_port},
       {"counter", {"device", "name", "by"}, "raises an RDMA counter", raise_counter},
+      {"ethtool",
+       {"nic", "name", "by"},
+       "raises a RoCE interface's counter, such as tx_prio3_pause_duration",
+       [](C c) { raise_statistic(c.node, static_cast<int>(c.whole("nic")), c.text("name"), c.whole("by")); }},
+      {"acs",
+       {"gpu"},
+       "turns on ACS above a GPU of a RoCE node",
+       [](C c) { set_acs(c.node, switch_port_of(c.slot(), false), 0x1d); }},
       {"reboot", {}, "starts a new boot; stop the agent first", [](C c) { c.node.reboot(); }},
   };
   return all;

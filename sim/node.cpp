@@ -7,6 +7,7 @@
 
 #include "kernel/prefix.hpp"
 #include "sim/gpu_clients.hpp"
+#include "sim/nics.hpp"
 
 namespace gpuward::sim {
 namespace {
@@ -15,13 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
 constexpr int kCpus = 192;
-
-constexpr const char* kPortCounters =
-    "VL15_dropped excessive_buffer_overrun_errors link_downed link_error_recovery local_link_integrity_errors "
-    "port_rcv_data port_rcv_errors port_rcv_packets port_rcv_remote_physical_errors port_xmit_data "
-    "port_xmit_discards port_xmit_packets port_xmit_wait symbol_error";
-constexpr const char* kVendorCounters =
-    "local_ack_timeout_err out_of_buffer out_of_sequence packet_seq_err rnr_nak_retry_err";
 
 void copy_text(Text& to, const std::string& text) { to[text.copy(to, sizeof to - 1)] = '\0'; }
 
@@ -61,19 +55,6 @@ void add_host(Node& node) {
   node.write("/dev/kmsg", "");
 }
 
-void add_nic(Node& node, int number) {
-  const std::string device = fmt::format("/sys/class/infiniband/mlx5_{}", number);
-  node.write(device + "/fw_ver", "28.41.1000\n");
-  node.write(device + "/ports/1/state", "4: ACTIVE\n");
-  node.write(device + "/ports/1/phys_state", "5: LinkUp\n");
-  node.write(device + "/ports/1/rate", "400 Gb/sec (4X NDR)\n");
-  node.write(device + "/ports/1/link_layer", "InfiniBand\n");
-  for (const auto counter : words(kPortCounters))
-    node.write(fmt::format("{}/ports/1/counters/{}", device, counter), "0\n");
-  for (const auto counter : words(kVendorCounters))
-    node.write(fmt::format("{}/ports/1/hw_counters/{}", device, counter), "0\n");
-}
-
 }  // namespace
 
 Node Node::create(const std::string& directory, const NodeSpec& spec) {
@@ -85,7 +66,7 @@ Node Node::create(const std::string& directory, const NodeSpec& spec) {
   fs::create_directories(node.root_ / "/usr/lib");
   fs::create_symlink(os::helper_path("libsimulated-nvml.so"), node.root_ / "/usr/lib/libnvidia-ml.so.1");
   add_host(node);
-  for (int nic = 0; nic < spec.nics; ++nic) add_nic(node, nic);
+  add_nics(node, spec);
   for (unsigned slot = 0; slot < hardware.gpu_count; ++slot) node.set_present(static_cast<int>(slot), true);
   node.log("Linux version 6.8.0 (simulated)");
   return node;
@@ -159,6 +140,12 @@ void Node::set_present(int slot, bool present) {
   const std::string device = fmt::format("/sys/bus/pci/devices/{}.0", address(slot));
   fs::remove_all(root_ / device);
   if (!present) return;
+  if (os::is_directory(root_ / switch_port_of(slot, false))) {
+    const std::string own = fmt::format("{}/{}.0", switch_port_of(slot, false), address(slot));
+    add_pci_device(*this, own);
+    fs::create_directories(os::parent_of(root_ / device));
+    fs::create_directory_symlink("../../../.." + own, root_ / device);
+  }
   write(device + "/vendor", "0x10de\n");
   write(device + "/class", "0x030200\n");
 }

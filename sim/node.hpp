@@ -16,6 +16,7 @@ struct NodeSpec {
   int gpus = 0;  // 0 is the model's usual number.
   int nics = 8;
   std::vector<int> minors{};  // By PCI order; empty is 0, 1, 2...
+  int roce_node = 0;          // From 1, its place on a RoCE leaf, with a PCIe tree. 0 is InfiniBand, with none.
 };
 
 // A directory for `gpuward --root`: an NVML library, /sys, /proc and a kernel log.

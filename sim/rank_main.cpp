@@ -26,6 +26,7 @@ constexpr std::string_view kUsage =
     "  sleep, stuck-stream          the process, or its GPU, does not go on\n"
     "  other-operation, other-size  it disagrees with the others on the step's last collective\n"
     "  slow FACTOR                  it computes for that much longer\n"
+    "  slow-link FACTOR             its data group's transfers take that much longer\n"
     "  exit CODE, kill, stop        it exits, or sends itself SIGKILL or SIGSTOP\n";
 
 constexpr uint64_t kActivations = 8 << 20;
@@ -112,6 +113,7 @@ class Trainer {
 
   void step() {
     const std::string fault = obey_fault();
+    if (data_) data_->slow_down(slowest_link());
     const auto factor = after(fault, "slow ");
     const int batches = 2 * options_.pipeline;
     const double batch_s =
@@ -157,8 +159,20 @@ class Trainer {
     exchange(Function::Send, stage + direction);
   }
 
-  std::string read_fault() const {
-    return std::string(trim(os::read_file(fmt::format("{}/fault.{}", options_.meet, options_.rank)).value_or("")));
+  std::string fault_of(int rank) const {
+    return std::string(trim(os::read_file(fmt::format("{}/fault.{}", options_.meet, rank)).value_or("")));
+  }
+  std::string read_fault() const { return fault_of(options_.rank); }
+
+  // A ring goes at the pace of its slowest link.
+  double slowest_link() const {
+    double slowest = 1;
+    for (int member = 0; member < data_->options().size; ++member) {
+      const std::string fault = fault_of(options_.rank + (member - data_->options().rank) * options_.tensor);
+      if (const auto factor = after(fault, "slow-link "))
+        slowest = std::max(slowest, number("slow-link", *factor, 1.0));
+    }
+    return slowest;
   }
 
   void wait_out(const std::string& fault) const {
@@ -176,7 +190,8 @@ class Trainer {
       raise(fault == "kill" ? SIGKILL : SIGSTOP);
     } else if (fault.starts_with("exit ")) {
       std::exit(number("exit", fault.substr(5), 0));
-    } else if (!fault.empty() && !fault.starts_with("slow ") && fault != "other-operation" && fault != "other-size") {
+    } else if (!fault.empty() && !fault.starts_with("slow ") && !fault.starts_with("slow-link ") &&
+               fault != "other-operation" && fault != "other-size") {
       throw std::runtime_error(fmt::format("there is no fault \"{}\"", fault));
     }
     return fault;

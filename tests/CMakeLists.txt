@@ -7,13 +7,25 @@ target_link_libraries(test_support PUBLIC sim sim_parallel agent hub importer tr
 target_compile_definitions(test_support PUBLIC GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GPUWARD_CXX="${CMAKE_CXX_COMPILER}")
 # The tests' own speed does not matter, and they build three times as fast.
 target_compile_options(test_support PUBLIC -O0)
+gpuward_unite(test_support)
 
 foreach(kind unit system rig)
   file(GLOB sources CONFIGURE_DEPENDS ${kind}/*.cpp)
   gpuward_tool(${kind}-tests SOURCES ${sources} USES test_support)
+  gpuward_unite(${kind}-tests)
+  # In four parts by name, so that a changed test does not build all the others again.
+  set_target_properties(${kind}-tests PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(initials a-e f-h i-p q-z)
+    set(part ${sources})
+    list(FILTER part INCLUDE REGEX "/[${initials}][^/]*$")
+    set_source_files_properties(${part} PROPERTIES UNITY_GROUP ${initials})
+  endforeach()
   add_dependencies(${kind}-tests gpuward-gpu-check gpuward-reference)
   gtest_discover_tests(${kind}-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES LABELS ${kind} ENVIRONMENT RC_PARAMS=seed=1)
 endforeach()
+
+gpuward_tool(soft-roce-peer SOURCES rig/guest/peer.cpp USES ibverbs)
+add_dependencies(rig-tests soft-roce-peer)
 
 add_subdirectory(fuzz)
 add_subdirectory(race)

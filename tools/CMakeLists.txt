@@ -5,6 +5,7 @@ gpuward_tool(gpuward-reference SOURCES reference.cpp USES node sinks)
 # The check against real NCCL: a driver, its ranks, a plugin that records NCCL's calls, and what its own test runs it on.
 gpuward_tool(gpuward-nccl-check SOURCES nccl_check/callback_log.cpp nccl_check/job.cpp nccl_check/main.cpp
                                         nccl_check/scenarios.cpp USES nccl diagnosis)
+gpuward_unite(gpuward-nccl-check)
 gpuward_tool(gpuward-nccl-rank SOURCES nccl_check/gpu.cpp nccl_check/rank.cpp USES lean_hook ${CMAKE_DL_LIBS})
 # NCCL may bring a newer C++ library than the machine's, and could not if we had loaded that one first. The
 # static one names arc4random, which needs glibc 2.36, for a std::random_device that the rank does not use.

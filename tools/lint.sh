@@ -8,8 +8,7 @@ sources() { git ls-files --cached --others --exclude-standard -- "$@" | while re
 # A file that passed is not checked again until its preprocessed text, the checks or clang-tidy change.
 tidy() {
   local file=$1 command key output
-  command=$(jq -r --arg file "$PWD/$file" 'first(.[] | select(.file == $file) | .command)' build/compile_commands.json)
-  [[ -n $command ]] || { echo "$file is in no build target" >&2; return 1; }
+  command=$(jq -r --arg file "$file" 'first(.[] | select(.file == $file) | .command)' build/compile_commands.json)
   key=$({ clang-tidy-19 --version | head -n 1; cat .clang-tidy; eval "${command% -o *} -E -P -C $(printf %q "$file")"; } |
     sed "s|$PWD||g" | sha256sum | cut -c 1-40)
   [[ ! -e $cache/$key ]] || return 0
@@ -36,9 +35,14 @@ web prettier --log-level warn --check "$WEB_CODE"
 web tsc
 web eslint --max-warnings 0 .
 
+# What the compiler is given: single files, and those that unite a target's.
+mapfile -t units < <(jq -r '[.[].file] | unique[]' build/compile_commands.json)
+built=$(printf '%s\n' "${units[@]}"; printf '%s\n' "${units[@]}" | grep '/Unity/' | xargs -r sed -n 's/^#include "\(.*\)"$/\1/p')
+if sources '*.cpp' | grep -vxFf <(echo "${built//"$PWD/"/}") >&2; then echo "lint: those are in no build target" >&2; exit 1; fi
+
 mkdir -p "$cache"
 export cache
 export -f tidy
 # shellcheck disable=SC2016
-sources '*.cpp' | xargs -P "$(nproc)" -n 1 bash -o pipefail -c 'tidy "$1"' tidy
+printf '%s\n' "${units[@]}" | xargs -P "$(nproc)" -n 1 bash -o pipefail -c 'tidy "$1"' tidy
 echo "lint: ${#cpp[@]} C++ files, ${#shell[@]} shell scripts and web/ are clean"

@@ -8,11 +8,12 @@ command -v npm >/dev/null || NODE_PACKAGES+=(npm)
 
 readonly BUILD_PACKAGES=("${NODE_PACKAGES[@]}" g++ cmake ninja-build libfmt-dev libexpected-dev nlohmann-json3-dev libtomlplusplus-dev
   libcli11-dev libboost1.81-dev libcurl4-openssl-dev zlib1g-dev pkgconf libssl-dev libsqlite3-dev libsimdjson-dev
-  libsnappy-dev libzstd-dev libmunge-dev libprotozero-dev)
-readonly DEVELOP_PACKAGES=(ccache mold libgtest-dev libgmock-dev librapidcheck-dev libpugixml-dev)
-readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python3 clang-19 libclang-rt-19-dev)
+  libsnappy-dev libzstd-dev libmunge-dev libprotozero-dev libmnl-dev libpcap-dev libhiredis-dev libpugixml-dev)
+readonly DEVELOP_PACKAGES=(ccache mold libgtest-dev libgmock-dev librapidcheck-dev libibverbs-dev)
+readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python3 clang-19 libclang-rt-19-dev tshark
+  redis-server lldpd ethtool iproute2 qemu-system-x86 busybox-static ibverbs-providers cpio)
 readonly BROWSER_PACKAGES=(chromium)
-readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2 util-linux)
+readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server util-linux)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git jq)
 
 enabled_services() {

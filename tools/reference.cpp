@@ -45,13 +45,16 @@ std::string setting_rows(const std::vector<Setting>& settings) {
 std::string config_page() {
   Config config;
   host::SiteCheck site;
+  switches::Settings leaf;
   return page("Configuration",
               "`/etc/gpuward/gpuward.toml`, or the file named by `--config`; at most 1 MiB. It is optional, and an "
               "unknown key is an error.\nThe agent reads it when it starts, and hooks use a running agent's, so "
               "restart the agent after a change.") +
          setting_rows(settings_of(config)) +
          "\n## Site checks\n\nOne `[[site_check]]` table for each; see [Checks](../checks.md#site-checks).\n" +
-         setting_rows(settings_of(site));
+         setting_rows(settings_of(site)) +
+         "\n## Switches\n\nOne `[[switch]]` table for each; see [Verifying RoCE](../fabric-verify.md#switches).\n" +
+         setting_rows(settings_of(leaf));
 }
 
 std::string rules_page() {

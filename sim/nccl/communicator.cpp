@@ -152,7 +152,7 @@ void Communicator::execute(const Plan& plan, const Stream& stream) {
     if (!is_p2p(operation.shape.function)) positions[i] = meeting_.arrive(operation.shape, payload);
     meeting_.wait_until([&] { return meeting_.is_joined(operation.shape, positions[i]); });
     if (carried > 0) memcpy(operation.output, meeting_.sum(positions[i]).data(), carried);
-    os::sleep_for(kLatency + static_cast<double>(bytes_of(operation.shape)) / kBytesPerSecond);
+    os::sleep_for(kLatency + slowdown_ * static_cast<double>(bytes_of(operation.shape)) / kBytesPerSecond);
     has_drifted_ = has_drifted_ || (options_.drifts && is_to_self(operation.shape));
   }
 

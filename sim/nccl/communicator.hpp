@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "sim/nccl/meeting.hpp"
 #include "sim/nccl/profiler.hpp"
 #include "sim/nccl/stream.hpp"
@@ -29,6 +31,8 @@ class Communicator {
 
   explicit Communicator(Options options);
   const Options& options() const { return options_; }
+  // Its transfers take this many times as long from now on.
+  void slow_down(double factor) { slowdown_ = factor; }
 
   // One call, or what lies between ncclGroupStart and ncclGroupEnd. Returns once it is enqueued.
   void call(const std::vector<Operation>& group, Stream& stream);
@@ -55,6 +59,7 @@ class Communicator {
   bool is_to_self(const Shape& shape) const { return is_p2p(shape.function) && shape.peer == options_.rank; }
 
   const Options options_;
+  std::atomic<double> slowdown_ = 1;
   Meeting meeting_;
   Profiler profiler_;
   std::array<std::atomic<uint64_t>, kFunctionNames.size()> sequences_{};

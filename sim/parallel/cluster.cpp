@@ -118,7 +118,10 @@ void Cluster::visit(size_t index) {
   if (!node.cadence.is_due(is_urgent, node.clock.at(time))) return;
   Message message{index, {}};
   message.ranks.reserve(kRanksPerNode);
-  for (int rank = first; rank < last; ++rank) message.ranks.push_back(processes_[rank].tally.take_report());
+  for (int rank = first; rank < last; ++rank) {
+    message.ranks.push_back(processes_[rank].tally.take_report());
+    message.ranks.back().id.gpu.index = rank - first;
+  }
   ++reports_;
   const double delay_s = random_.between(0, random_.chance(plan.late_reports) ? kLatestS : 0.05);
   if (!random_.chance(plan.lost_reports)) on_their_way_.emplace(time + delay_s, std::move(message));

@@ -104,7 +104,7 @@ void Job::run(int rank) {
   if (&instruction == struck_ && !strike(rank, event, meeting)) return;
   event.start = runner.clock;
   meeting.latest = std::max(meeting.latest, runner.clock);
-  meeting.is_slow |= is_faulty && plan_.fault == Fault::SlowLink && instruction.circle != Circle::Tensor;
+  meeting.is_slow |= is_faulty && plan_.fault >= Fault::SlowLink && instruction.circle != Circle::Tensor;
   meeting.present.push_back(rank);
   if (meeting.present.size() < size || meeting.is_broken) return;
 

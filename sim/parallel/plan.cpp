@@ -9,7 +9,7 @@ namespace {
 constexpr double kRarer = 0.6;  // Than the size that is half as large.
 
 void choose_layout(Plan& plan, Random& random, int most_ranks, int least_in_stage) {
-  int ranks = 8;
+  int ranks = std::max(8, least_in_stage);
   while (ranks < most_ranks && random.chance(kRarer)) ranks *= 2;
   do {
     plan.tensor = 1 << random.below(4);
@@ -69,16 +69,24 @@ void choose_slowness(Plan& plan, Random& random, bool is_link) {
 }  // namespace
 
 std::string_view name(Fault fault) {
-  constexpr std::array<std::string_view, 14> kNames{
-      "no fault", "sleeps",      "killed",    "exits",     "stopped",   "stream stuck", "left behind",
-      "mismatch", "wrong order", "link down", "node down", "slow rank", "slow node",    "slow link"};
+  constexpr std::array<std::string_view, 17> kNames{
+      "no fault",    "sleeps",    "killed",        "exits",        "stopped",    "stream stuck",
+      "left behind", "mismatch",  "wrong order",   "link down",    "node down",  "slow rank",
+      "slow node",   "slow link", "flapping link", "PFC mismatch", "pause storm"};
   return kNames[static_cast<size_t>(fault)];
 }
 
 bool Plan::is_faulty(int rank) const {
+  if (fault == Fault::PauseStorm) return rank % kRanksPerNode == fault_rank % kRanksPerNode;  // Its whole rail.
   if (fault == Fault::NodeDown || fault == Fault::SlowNode || fault == Fault::SlowLink)
     return rank / kRanksPerNode == fault_rank / kRanksPerNode;
   return fault != Fault::None && rank == fault_rank;
+}
+
+double watch_seconds(const Plan& plan) {
+  double seconds = is_hang(plan.fault) ? std::max(50.0, 8 * plan.step_s) : std::max(360.0, 36 * plan.step_s);
+  for (const auto& each : plan.breaks) seconds += each.step >= plan.fault_step ? each.seconds : 0;
+  return seconds;
 }
 
 Plan random_plan(uint64_t seed, int most_ranks) {
@@ -97,6 +105,17 @@ Plan random_plan(uint64_t seed, int most_ranks) {
   } else {
     choose_slowness(plan, random, plan.tensor * plan.replicas > kRanksPerNode && random.chance(0.2));
   }
+  return plan;
+}
+
+Plan random_fabric_plan(uint64_t seed, int most_ranks) {
+  Random random(~seed);
+  Plan plan{.seed = seed};
+  choose_layout(plan, random, most_ranks, 2 * kRanksPerNode);
+  choose_noise(plan, random);
+  plan.fault_rank = random.below(plan.ranks());
+  choose_slowness(plan, random, true);
+  plan.fault = static_cast<Fault>(static_cast<int>(Fault::SlowLink) + static_cast<int>(seed % 4));
   return plan;
 }
 

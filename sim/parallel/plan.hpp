@@ -50,6 +50,9 @@ enum class Fault : uint8_t {
   SlowRank,
   SlowNode,
   SlowLink,
+  Flap,  // These three are of the port that serves the faulty rank.
+  PfcMismatch,
+  PauseStorm,
 };
 std::string_view name(Fault fault);
 constexpr bool is_hang(Fault fault) { return fault >= Fault::Sleeps && fault <= Fault::NodeDown; }
@@ -98,7 +101,12 @@ struct Plan {
   bool is_faulty(int rank) const;
 };
 
-// Half have no fault. docs/why-method.md gives the distributions.
+// For how long a job is watched, after its fault if it has one.
+double watch_seconds(const Plan& plan);
+
+// Half have no fault. docs/performance.md gives the distributions.
 Plan random_plan(uint64_t seed, int most_ranks = 4096);
+// A job on several nodes whose transfers slow down: for each of the fabric's three faults, or for none that shows.
+Plan random_fabric_plan(uint64_t seed, int most_ranks = 4096);
 
 }  // namespace gpuward::sim::parallel

@@ -10,12 +10,6 @@ namespace {
 
 using namespace diagnosis;
 
-// A job is watched for the longer of each pair, after its fault if it has one, and for its breaks.
-constexpr double kWatchS = 360;
-constexpr double kWatchSteps = 36;
-constexpr double kHangWatchS = 50;
-constexpr double kHangWatchSteps = 8;
-
 Ending ending_of(Fault fault) {
   constexpr std::array kEndings{Ending::NeverLaunched, Ending::Dead,       Ending::Dead,     Ending::Frozen,
                                 Ending::StreamStuck,   Ending::LeftBehind, Ending::Mismatch, Ending::Deadlock,
@@ -99,9 +93,7 @@ class Judge {
 Trial run_trial(const Plan& plan) {
   Cluster cluster(plan, {});
   Judge judge(plan);
-  double watch_s = is_hang(plan.fault) ? std::max(kHangWatchS, kHangWatchSteps * plan.step_s)
-                                       : std::max(kWatchS, kWatchSteps * plan.step_s);
-  for (const auto& each : plan.breaks) watch_s += each.step >= plan.fault_step ? each.seconds : 0;
+  const double watch_s = watch_seconds(plan);
   const auto began = [&] { return plan.fault == Fault::None ? 0 : cluster.job().fault_at(); };
   while (cluster.now() < began() + watch_s) {
     cluster.tick();

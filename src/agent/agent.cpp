@@ -122,6 +122,8 @@ class Agent {
   void sample() {
     Strings sources{"gpu", "fabric", "host"};
     if (storage_timer_.due()) sources.emplace_back("storage");
+    if (topology_timer_.due()) sources.emplace_back("topology");
+    if (survey_timer_.due()) sources.emplace_back("roce");
     // A slow source is not waited for: its answer is used when it comes. At the start there is nothing else to use.
     const auto deadline = os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1);
     const uint64_t traffic = traffic_.request(Depth::Full);
@@ -157,6 +159,9 @@ class Agent {
     log_changes(*view);
     responder_->offer(view->snapshot.assessment);
     if (uplink_) uplink_->add_report(to_report(*view, config_));
+    if (const auto& nics = view->snapshot.observed.fabric;
+        uplink_ && nics && (!view_ || nics != view_->snapshot.observed.fabric))
+      uplink_->add_fabric(*nics);
     const std::lock_guard lock(mutex_);
     view_ = std::move(view);
   }
@@ -199,6 +204,8 @@ class Agent {
   std::optional<node::Collector<gpu::Profiling>> profiling_;
   std::optional<node::Collector<bool>> lookups_;
   Every storage_timer_{kStorageInterval};
+  Every survey_timer_{config_.fabric.survey_s};
+  Every topology_timer_{node::kSurveysPerSettings * config_.fabric.survey_s};
   Every lookup_timer_{0.5};
   Every lookup_retry_timer_{kLookupRetry};
 

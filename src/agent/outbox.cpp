@@ -78,6 +78,16 @@ bool Outbox::add_report(link::NodeReport report) {
   return is_news;
 }
 
+bool Outbox::add_fabric(const fabric::NodeFabric& fabric) {
+  const std::lock_guard lock(mutex_);
+  last_fabric_.time = fabric.time;
+  if (!options_.keeps_events || (fabric == last_fabric_ && !fabric_due_.passed())) return false;
+  if (fabrics_.size() == kMostWaiting) fabrics_.erase(fabrics_.begin());
+  fabrics_.push_back(fabric::encode_fabric(last_fabric_ = fabric));
+  fabric_due_ = os::Deadline::in(kHour);
+  return true;
+}
+
 std::optional<std::string> Outbox::read_actions(const std::string& bookmark,
                                                 std::vector<store::Spool::Entry>& entries) const {
   const os::Fd file(open((options_.root / os::paths::kActionLog).c_str(), O_RDONLY | O_CLOEXEC));
@@ -101,11 +111,13 @@ void Outbox::save(bool everything) {
   if (everything) seal();
   const auto blocks = std::exchange(sealed_, {});
   const auto reports = std::exchange(changes_, {});
+  auto fabrics = std::exchange(fabrics_, {});
   is_saving_ = true;
   lock.unlock();
 
   std::vector<store::Spool::Entry> entries;
   for (const auto& report : reports) entries.push_back({Kind::Report, link::encode_report(report)});
+  for (auto& payload : fabrics) entries.push_back({Kind::Fabric, std::move(payload)});
   const auto bookmark = read_actions(bookmark_, entries);
   std::ranges::transform(blocks, std::back_inserter(entries), entry_of);
   try {

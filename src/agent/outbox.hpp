@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "fabric/nic.hpp"
 #include "link/batch.hpp"
 #include "os/files.hpp"
 #include "series/block.hpp"
@@ -21,9 +22,11 @@ class Outbox {
 
   explicit Outbox(Options options);
 
-  // Both say whether there is now something to save.
+  // All say whether there is now something to save.
   bool add_samples(double time, const SampleSet& samples);
   bool add_report(link::NodeReport report);
+  // It is kept only if it has changed, or has not been sent for an hour.
+  bool add_fabric(const fabric::NodeFabric& fabric);
 
   // Also takes in the new lines of the action log. With `everything`, it does not wait for a batch to fill.
   void save(bool everything);
@@ -47,6 +50,9 @@ class Outbox {
   std::vector<link::NodeReport> changes_;
   std::optional<link::NodeReport> latest_;
   std::string gist_;
+  std::vector<std::string> fabrics_;
+  fabric::NodeFabric last_fabric_;
+  os::Deadline fabric_due_ = os::Deadline::in(0);
   bool is_saving_ = false;
   double saved_until_ = 0;
   std::string bookmark_;  // The action log's identity, and how much of it is in the spool.

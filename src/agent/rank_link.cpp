@@ -7,7 +7,7 @@
 namespace gpuward::agent {
 namespace {
 
-constexpr double kPatience = 5;
+constexpr double kRanksPatience = 5;
 // The hub takes a report to be of the moment it comes.
 constexpr double kFreshFor = 1;
 
@@ -31,7 +31,7 @@ void RankLink::send() {
   if (!next || next->second.passed()) return;
   std::string problem;
   try {
-    const auto answer = hub_.post("ranks", link::encode_ranks(next->first), os::Deadline::in(kPatience));
+    const auto answer = hub_.post("ranks", link::encode_ranks(next->first), os::Deadline::in(kRanksPatience));
     if (answer) take_charges_(Json::parse(*answer).at("causes").get<std::vector<why::Charge>>());
     if (!answer) problem = answer.error();
   } catch (const Json::exception&) {

@@ -2,6 +2,8 @@
 
 #include "fabric/cassini.hpp"
 #include "fabric/counters.hpp"
+#include "fabric/pauses.hpp"
+#include "fabric/priority_counters.hpp"
 #include "host/io.hpp"
 
 namespace gpuward::agent {
@@ -78,6 +80,13 @@ void add_jobs(const node::Allocations& allocations, const Config& config, Sample
   }
 }
 
+// Six of the eight carry nothing, ever, and would double a port's series.
+bool is_unused_priority(const fabric::Counter& counter) {
+  using enum fabric::PriorityCounter::Kind;
+  const auto kind = counter.is_of_rdma() ? std::nullopt : fabric::priority_counter(counter.name);
+  return kind && counter.value == 0U && (kind->kind == Bytes || kind->kind == Packets || kind->kind == Marks);
+}
+
 void add_port(const fabric::Port& port, SampleSet& set) {
   const auto part = set.part({{"device", port.device}, {"port", port.number}});
   set.add(PortInfo,
@@ -95,9 +104,19 @@ void add_port(const fabric::Port& port, SampleSet& set) {
   bool has_total[2] = {};
   for (const auto& counter : port.counters) {
     const auto traffic = fabric::traffic_of(counter);
+    if (traffic && counter.origin == fabric::Counter::Origin::Cassini) continue;  // It has a metric of its own.
     if (traffic && !std::exchange(has_total[traffic->is_transmitted], true)) {
-      set.add(traffic->is_transmitted ? PortTransmitted : PortReceived, part, traffic->bytes);
-    } else if (counter.value) {
+      set.add(traffic->is_transmitted ? PortTransmitted : PortReceived, part,
+              static_cast<double>(*counter.value) * traffic->unit);
+    } else if (const auto seconds = fabric::paused_seconds(port, counter)) {
+      const auto kind = *fabric::priority_counter(counter.name);
+      set.add(PortPaused,
+              set.part({{"device", port.device},
+                        {"port", port.number},
+                        {"direction", kind.is_sent ? "sent" : "received"},
+                        {"priority", kind.priority == fabric::kWholeLink ? "link" : std::to_string(kind.priority)}}),
+              seconds);
+    } else if (counter.value && !is_unused_priority(counter)) {
       const auto named = set.part({{"device", port.device}, {"port", port.number}, {"counter", counter.name}});
       set.add(PortEvents, named, static_cast<double>(*counter.value));
       if (fabric::is_saturated(counter)) set.add(PortSaturated, named, 1);
@@ -150,6 +169,8 @@ void add_collectors(const View& view, double now, SampleSet& set) {
                      {"fabric", observed.readings.fabric.health},
                      {"host", observed.readings.host.health},
                      {"storage", observed.readings.storage.health},
+                     {"topology", observed.readings.topology.health},
+                     {"nics", observed.readings.nics.health},
                      {"kernel", observed.kernel},
                      {"traffic", view.traffic.health},
                      {"nccl", view.ranks.health},

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "agent/agent.hpp"
-#include "cli/commands.hpp"
+#include "cli/fabric.hpp"
 #include "hook/supervisor.hpp"
 
 namespace gpuward::cli {
@@ -60,6 +60,37 @@ void add_why_options(CLI::App& command, WhyOptions& options) {
       ->excludes(job, attempt, node, link);
 }
 
+void add_verify_options(CLI::App& command, VerifyOptions& options) {
+  auto* fleet = command.add_flag("--fleet", options.fleet, "Every node's links, from the hub");
+  auto* nodes = command.add_option("--nodes", options.nodes, "Only these nodes' links, from the hub, as gpu[1-4]")
+                    ->type_name("NODES");
+  const auto add = [&](const char* name, auto& value, const char* type, const char* description) {
+    return command.add_option(name, value, description)->type_name(type)->excludes(fleet, nodes);
+  };
+  add("FILE,--from", options.files, "FILE",
+      "Saved output of mlnx_qos, dcb, ethtool -S or lldpctl -f json; an LLDP capture; an eAPI reply, EOS "
+      "running-config or config_db.json");
+  add("--device", options.device, "NAME", "Only this NIC of this node");
+  add("--port", options.ports, "NAME", "Only this switch port of the files")->allow_extra_args(false)->needs("--from");
+  add("--tos", options.tos, "BYTE", "The NCCL_IB_TC to verify for (default: the site's, and running jobs')")
+      ->check(CLI::Range(0, 255));
+  add("--mtu", options.mtu, "BYTES", "The host's MTU, if the files do not have it")->check(CLI::Range(68, 65535));
+  add("--intent", options.intent, "KIND", "How the fabric is meant to work (default: fabric.intent)")
+      ->check(CLI::IsMember({"pfc+ecn", "pfc-only", "lossy"}));
+}
+
+void add_drops_options(CLI::App& command, DropsOptions& options) {
+  auto* files =
+      command
+          .add_option("FILE,--from", options.files,
+                      "pcap or pcapng captures of sFlow, mirrored or plain traffic (default: what the hub has heard)")
+          ->type_name("FILE");
+  command.add_option("--minutes", options.minutes, "How far back the hub looks (default: 60)")
+      ->type_name("N")
+      ->excludes(files);
+  command.add_flag("--packets", options.packets, "Print each RoCE packet's headers instead")->needs(files);
+}
+
 // Where the command's name is, after any global options.
 Strings::const_iterator find_command(const Strings& arguments) {
   auto word = arguments.begin();
@@ -112,7 +143,7 @@ Result<int> run(Strings arguments) {
   app.add_subcommand("hook", "Check and act as Slurm's prolog, epilog or periodic health check");
 
   Strings files;
-  add("logs", "Explain a kernel or Fabric Manager log; exits as check does", [&] {
+  add("logs", "Explain a kernel, Fabric Manager or NCCL log; exits as check does", [&] {
     return logs(globals, files);
   })->add_option("FILE", files, "Logs, plain or gzipped (default: standard input)");
 
@@ -139,6 +170,29 @@ Result<int> run(Strings arguments) {
   add_why_options(*add("why", "Name the rank and the hardware behind a job's hang, slowdown or failure",
                        [&] { return tell_why(globals, why_options); }),
                   why_options);
+
+  auto* fabric_command =
+      app.add_subcommand("fabric", "Verify PFC and ECN, explain dropped packets, and show GPU-to-NIC paths");
+  fabric_command->require_subcommand(0, 1)->callback([&] {
+    if (!chosen) chosen = [] { return failure("name what to do: `gpuward fabric verify`, `drops` or `topology`"); };
+  });
+  const auto add_fabric = [&](const char* name, const char* description, std::function<Result<int>()> action) {
+    return fabric_command->add_subcommand(name, description)->callback([&chosen, action] { chosen = action; });
+  };
+  VerifyOptions verify_options;
+  add_verify_options(*add_fabric("verify", "Compare each RoCE NIC with its switch port; exits as check does",
+                                 [&] { return fabric_verify(globals, verify_options); }),
+                     verify_options);
+  DropsOptions drops_options;
+  add_drops_options(
+      *add_fabric("drops", "Group dropped packets and RoCE errors by port, reason and flow, and name their jobs",
+                  [&] { return fabric_drops(globals, drops_options); }),
+      drops_options);
+  std::string topology_file;
+  add_fabric("topology", "Show each GPU's nearest NIC, slow PCIe links, ACS and peer memory",
+             [&] { return fabric_topology(globals, topology_file); })
+      ->add_option("FILE,--from", topology_file, "NCCL's topology XML (default: this node)")
+      ->type_name("FILE");
 
   bool dry_run = false;
   add("agent", "Watch this node, act on faults, and serve /metrics", [&] {

@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/hub_calls.hpp"
-#include "core/json.hpp"
+#include "cli/hub_pages.hpp"
 #include "core/table.hpp"
 #include "link/api.hpp"
 #include "node/render.hpp"
@@ -15,19 +15,6 @@ namespace gpuward::cli {
 namespace {
 
 using link::NodeView;
-
-template <class T>
-Result<std::vector<T>> all_pages(link::Client& hub, const std::string& path) {
-  std::vector<T> items;
-  for (std::optional<std::string> next = ""; next;) {
-    const auto body = ask_hub(hub, fmt::format("{}?limit=1000&after={}", path, os::url_encoded(*next)));
-    if (!body) return failure(body);
-    auto page = Json::parse(*body).get<link::Page<T>>();
-    std::ranges::move(page.items, std::back_inserter(items));
-    next = page.next;
-  }
-  return items;
-}
 
 Result<std::vector<NodeView>> chosen_nodes(std::vector<NodeView> nodes, const Strings& lists) {
   if (lists.empty()) return nodes;

@@ -15,6 +15,7 @@
 #include "report/settings.hpp"
 #include "slurm/settings.hpp"
 #include "store/remote_series.hpp"
+#include "switches/switch.hpp"
 
 namespace gpuward {
 
@@ -40,6 +41,7 @@ struct Config {
   link::Settings hub;
   store::Settings store;
   std::vector<host::SiteCheck> site_checks;
+  std::vector<switches::Settings> switches;
 
   double kernel_warning_s = 3600;
   struct {

@@ -1,6 +1,7 @@
 #include <toml++/toml.h>
 
 #include "config/schema.hpp"
+#include "core/address.hpp"
 #include "os/paths.hpp"
 #include "os/text_source.hpp"
 #include "report/models.hpp"
@@ -91,7 +92,7 @@ void read(const toml::node& node, const Setting& setting, std::map<std::string, 
 // What could have been meant: keys for a value, and tables for a table.
 Strings known_names(const std::vector<Setting>& settings, bool tables) {
   Strings names;
-  if (tables) names.emplace_back("site_check");
+  if (tables) names = {"site_check", "switch"};
   for (const auto& setting : settings) {
     const bool is_table = std::holds_alternative<std::map<std::string, double>*>(setting.target);
     names.push_back(tables && !is_table ? setting.key.substr(0, setting.key.rfind('.')) : setting.key);
@@ -102,7 +103,7 @@ Strings known_names(const std::vector<Setting>& settings, bool tables) {
 void read_table(const toml::table& table, const std::string& prefix, const std::vector<Setting>& settings) {
   for (const auto& [name, node] : table) {
     const std::string key = prefix + std::string(name.str());
-    if (key == "site_check") continue;
+    if (key == "site_check" || key == "switch") continue;
     const auto setting = std::ranges::find(settings, key, &Setting::key);
     if (setting != settings.end()) {
       std::visit([&, &value = node](auto* target) { read(value, *setting, *target); }, setting->target);
@@ -135,6 +136,28 @@ void read_site_checks(const toml::node& node, Config& config) {
   }
 }
 
+void read_switches(const toml::node& node, Config& config) {
+  if (!node.is_array_of_tables()) reject(node, "write each switch under [[switch]], with double brackets");
+  for (const auto& entry : *node.as_array()) {
+    switches::Settings one;
+    read_table(*entry.as_table(), "switch.", settings_of(one));
+    if (one.name.empty()) reject(entry, "a switch needs a name");
+    if (std::ranges::count(config.switches, one.name, &switches::Settings::name) > 0)
+      reject(entry, "there is already a switch named \"{}\"", one.name);
+    if (!one.url.empty() && !one.url.starts_with("https://") && !one.url.starts_with("http://") &&
+        !one.url.starts_with("redis://"))
+      reject(entry, "switch.url takes a URL that starts with https://, http:// or redis://");
+    // Every user's commands read this file.
+    if (contains(one.url, "@"))
+      reject(entry, "put the switch's user and password in switch.credentials_file, not in its URL");
+    while (one.url.ends_with('/')) one.url.pop_back();
+    for (const auto& address : one.sflow_addresses) {
+      if (!parse_address(address)) reject(entry, "switch.sflow_addresses takes IP addresses, not \"{}\"", address);
+    }
+    config.switches.push_back(std::move(one));
+  }
+}
+
 }  // namespace
 
 Result<Config> parse_config(std::string_view text, const std::string& source) {
@@ -144,6 +167,7 @@ Result<Config> parse_config(std::string_view text, const std::string& source) {
   try {
     const toml::table document = toml::parse(text);
     if (const auto* site_checks = document.get("site_check")) read_site_checks(*site_checks, config);
+    if (const auto* switches = document.get("switch")) read_switches(*switches, config);
     read_table(document, "", settings_of(config));
   } catch (const toml::parse_error& error) {
     return failure("{}:{}: not valid TOML: {}", source, error.source().begin.line, printable(error.description()));

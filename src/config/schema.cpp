@@ -1,6 +1,7 @@
 #include "config/schema.hpp"
 
 #include "fabric/counters.hpp"
+#include "lossless/verify.hpp"
 
 namespace gpuward {
 namespace {
@@ -41,7 +42,9 @@ std::vector<CheckInfo> all_checks(const Config& config) {
       {"gpu", "GPU count, driver, ECC, row remaps, temperature, slowdown, PCIe, NVLink and fabric state"},
       {"leftovers", "processes and memory that finished jobs left on GPUs"},
       {"kernel", "Xid, SXid, PCIe, machine check, NVMe and out-of-memory events of this boot"},
-      {"fabric", "InfiniBand and RoCE port state, rate and error counters"},
+      {"fabric", "RDMA ports' state, rate, error counters and pauses"},
+      {"topology", "each GPU's path to its NIC: distance, PCIe links, ACS and peer memory"},
+      {"roce", "each RoCE NIC against its switch port, by the rules of `fabric verify`"},
       {"host", "CPU count and main memory"},
       {"storage", "disk space and mounts"},
       {"dcgm", "dcgmi diag on idle GPUs, at the profile's level"}};
@@ -59,6 +62,9 @@ Strings checks_of(const Config& config, const Profile& profile) {
   Strings names = check_names(config);
   std::erase_if(names, [&](const std::string& name) {
     const auto site = std::ranges::find(config.site_checks, name, &host::SiteCheck::name);
+    if (name == "topology" && (profile.name == "prolog" || profile.name == "epilog"))
+      return true;  // It only ever warns.
+    if (name == "roce" && !has(config.fabric.roce_profiles, profile.name)) return true;
     return has(profile.skip, name) || (site != config.site_checks.end() && !has(site->profiles, profile.name));
   });
   return names;
@@ -118,6 +124,31 @@ std::vector<Setting> settings_of(Config& c) {
       one_of("fabric.limits", &c.fabric.limits,
              "The most that a counter may rise in its window: `{ symbol_error = 500 }`.", judged_counters()),
       {"fabric.skip_counters", &c.fabric.skip_counters, "Counters, with `*` and `?`, that are not read."},
+      {"fabric.paused_ratio", &c.fabric.paused_ratio,
+       "Warn when a port is paused for more than this share of the time.", 0, 1},
+      {"fabric.storm_ratio", &c.fabric.storm_ratio,
+       "A NIC that sends pauses for this share of the time, and takes nothing in, is a storm's source.", 0.1, 1},
+      {"fabric.pause_window_s", &c.fabric.pause_window_s, "The time over which those shares are taken.", 1, 3600},
+      one_of("fabric.intent", &c.fabric.intent,
+             "How the RoCE fabric is meant to work: `pfc+ecn`, `pfc-only` or `lossy`.",
+             {"pfc+ecn", "pfc-only", "lossy"}),
+      {"fabric.tos", &c.fabric.tos, "The `NCCL_IB_TC` that the site gives its jobs, if not through `/etc/nccl.conf`.",
+       0, 255},
+      one_of("fabric.skip_rules", &c.fabric.skip_rules, "Rules of `fabric verify`, as `R10`, that do not apply.",
+             lossless::rule_names()),
+      one_of("fabric.roce_profiles", &c.fabric.roce_profiles, "The profiles that run the `roce` check.",
+             {"prolog", "epilog", "periodic", "deep"}),
+      path("fabric.lldp_socket", &c.fabric.lldp_socket,
+           "lldpd's socket, if not in the usual place. Under `--root`, lldpd is reached only if this is set."),
+      path("fabric.topology_file", &c.fabric.topology_file,
+           "A virtual machine's NCCL topology XML, if `/etc/nccl.conf` does not name it."),
+      {"fabric.survey_s", &c.fabric.survey_s,
+       "Time between the agent's snapshots of queue pairs. NICs' settings and the PCIe tree are read at every twelfth.",
+       0.05, 3600},
+      {"fabric.sflow_listen", &c.fabric.sflow_listen,
+       "Where the hub listens for sFlow, if a switch has `sflow_addresses`."},
+      {"fabric.switch_poll_s", &c.fabric.switch_poll_s, "Time between the hub's readings of each switch.", 0.1, 86400},
+      {"fabric.drop_window_s", &c.fabric.drop_window_s, "A switch's drops are a finding for this long.", 1, 86400},
 
       {"host.cpus", &c.host.cpus, "Logical CPUs that must be online.", 1},
       {"host.memory_gib", &c.host.memory_gib, "Main memory the node must have."},
@@ -252,6 +283,21 @@ std::vector<Setting> settings_of(host::SiteCheck& check) {
           one_of("site_check.profiles", &check.profiles, "The profiles that run it.",
                  {"prolog", "epilog", "periodic", "deep"}),
           {"site_check.timeout_s", &check.timeout_s, "Its own deadline, within the profile's.", 0.1, 86400}};
+}
+
+std::vector<Setting> settings_of(switches::Settings& one) {
+  return {{"switch.name", &one.name, "As it calls itself in LLDP. A domain may be left out."},
+          {"switch.url", &one.url, "Arista's eAPI, as `https://leaf01`, or SONiC's Redis, as `redis://leaf01:6379`."},
+          path("switch.credentials_file", &one.credentials_file, "A file that holds `USER:PASSWORD`."),
+          path("switch.ca_file", &one.ca_file,
+               "The authority behind the switch's certificate, or that certificate itself."),
+          path("switch.files", &one.files,
+               "Saved eAPI replies, an EOS running-config or `config_db.json`, which are read again at each poll."),
+          {"switch.sflow_addresses", &one.sflow_addresses,
+           "The addresses that its sFlow comes from; behind a relay, its agent's address too."},
+          {"switch.timeout_s", &one.timeout_s, "Deadline for one reading of it.", 0.1, 600},
+          {"switch.cell_bytes", &one.cell_bytes, "The size of its buffer's cells, for the estimate of headroom.", 16,
+           4096}};
 }
 
 }  // namespace gpuward

@@ -26,5 +26,6 @@ struct Setting {
 
 std::vector<Setting> settings_of(Config& config);
 std::vector<Setting> settings_of(host::SiteCheck& check);
+std::vector<Setting> settings_of(switches::Settings& one);
 
 }  // namespace gpuward

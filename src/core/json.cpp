@@ -121,6 +121,24 @@ void from_json(const Json& json, Finding& finding) {
   for (const auto& [key, value] : json.at("evidence").items()) finding.evidence[key] = evidence_value(value);
 }
 
+Result<Json> parse_shallow(const std::string& text) {
+  constexpr int kDeepest = 64;
+  int depth = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') is_quoted = !is_quoted;
+    if (!is_quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    if (depth > kDeepest) return failure("its JSON is nested more than {} deep", kDeepest);
+  }
+  try {
+    return Result<Json>(tl::in_place, Json::parse(text));
+  } catch (const Json::exception& error) {
+    return failure("it is not valid JSON ({})", printable(after(error.what(), "] ").value_or(error.what()), 160));
+  }
+}
+
 std::string dump(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
 
 }  // namespace gpuward

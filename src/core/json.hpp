@@ -39,6 +39,9 @@ void from_json(const Json& json, Finding& finding);
 // Never throws: invalid UTF-8 becomes U+FFFD. An indent below 0 gives one line.
 std::string dump(const Json& json, int indent = -1);
 
+// For JSON from outside. It refuses deep nesting, on which copying a value would overflow the stack.
+Result<Json> parse_shallow(const std::string& text);
+
 // Reads a stored file whose "version" is at most `version`, with `read(json)`.
 template <class Read>
 auto decode_versioned(const std::string& text, int version, Read read) -> Result<decltype(read(Json()))> {
@@ -49,6 +52,17 @@ auto decode_versioned(const std::string& text, int version, Read read) -> Result
     return read(json);
   } catch (const std::exception& error) {
     return failure("it is damaged ({})", printable(after(error.what(), "] ").value_or(error.what()), 120));
+  }
+}
+
+// An answer of the hub's.
+template <class T>
+Result<T> decode_as(const std::string& text) {
+  try {
+    return Json::parse(text).get<T>();
+  } catch (const std::exception& error) {
+    return failure("cannot read the hub's answer: {}",
+                   printable(after(error.what(), "] ").value_or(error.what()), 120));
   }
 }
 

@@ -303,6 +303,9 @@ constexpr MetricInfo kCatalogue[] = {
     {PortEvents, "gpuward_rdma_events_total", Counter, 1,
      "Every other counter of the port, under the kernel's own name (counter)."},
     {PortSaturated, "gpuward_rdma_saturated", Gauge, 1, "1 for each counter that is stuck at its ceiling."},
+    {PortPaused, "gpuward_rdma_paused_seconds_total", Counter, 0.001,
+     "Time paused, by priority (or `link`) and direction: `received` from the network, or `sent` by this host. Its "
+     "rate is the share of time."},
     {CassiniBytes, "gpuward_cassini_bytes_total", Counter, kMiB, "Data through a Slingshot NIC (device, direction)."},
     {CassiniClassPackets, "gpuward_cassini_class_packets_total", Counter, 1, "Its packets by traffic class (class)."},
     {CassiniSizePackets, "gpuward_cassini_size_packets_total", Counter, 1, "Its packets by size in bytes (size)."},

@@ -102,6 +102,7 @@ enum class Metric : uint8_t {
   PortReceived,
   PortEvents,
   PortSaturated,
+  PortPaused,
   CassiniBytes,
   CassiniClassPackets,
   CassiniSizePackets,

@@ -183,6 +183,12 @@ std::string suggestion(std::string_view typed, std::span<const std::string> cand
   return best ? fmt::format("; did you mean \"{}\"?", *best) : "";
 }
 
+std::string with_commas(uint64_t number) {
+  std::string text = std::to_string(number);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return text;
+}
+
 std::string counted(size_t count, std::string_view noun) {
   const std::string_view ending = count == 1 ? "" : noun.ends_with('s') ? "es" : "s";
   return fmt::format("{} {}{}", count, noun, ending);

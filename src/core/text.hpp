@@ -77,6 +77,8 @@ std::string printable(std::string_view text, size_t limit = 400);
 bool matches_any(std::span<const std::string> patterns, const std::string& text);
 // "; did you mean ...?" when a candidate is near enough to be a slip, else nothing.
 std::string suggestion(std::string_view typed, std::span<const std::string> candidates);
+// "3,100"
+std::string with_commas(uint64_t number);
 // "1 GPU", "8 GPUs".
 std::string counted(size_t count, std::string_view noun);
 

@@ -20,6 +20,8 @@ struct Culprit {
   std::string state;
   // The rule of the finding that explains it, as "gpu.thermal"; else "cpu-starvation", "application" or "unknown".
   std::string cause;
+  std::string port{};         // Of a cause on the fabric: "mlx5_3/1"...
+  std::string switch_port{};  // ...and "leaf01 Ethernet7".
 };
 void json_fields(Culprit& c, auto&& field) {
   field("rank", c.rank);
@@ -28,6 +30,8 @@ void json_fields(Culprit& c, auto&& field) {
   field("pid", c.pid);
   field("state", c.state);
   field("cause", c.cause);
+  field("port", c.port);
+  field("switch_port", c.switch_port);
 }
 
 struct Event {

@@ -10,7 +10,7 @@
 namespace gpuward::diagnosis {
 namespace {
 
-constexpr double kLongestS = 1e12;
+constexpr double kLongestTraceS = 1e12;
 
 struct Stint {
   int64_t step = 0;
@@ -20,7 +20,7 @@ struct Stint {
 
 std::vector<Stint> stints_of(std::vector<TracedOperation> operations) {
   std::erase_if(operations, [](const TracedOperation& each) {
-    return !(std::abs(each.start_s) < kLongestS && each.duration_s >= 0 && each.duration_s < kLongestS);
+    return !(std::abs(each.start_s) < kLongestTraceS && each.duration_s >= 0 && each.duration_s < kLongestTraceS);
   });
   std::ranges::sort(operations, {}, [](const TracedOperation& each) { return std::pair(each.step, each.start_s); });
   std::vector<Stint> stints;
@@ -125,6 +125,7 @@ TraceAnalysis analyse_trace(std::span<const TracedRank> ranks, const Settings& s
 
   auto& analysis = result.analysis;
   analysis.is_timed = findings.is_timed;
+  if (!analysis.is_timed) analysis.notes.emplace_back("The trace has too few steps to show a straggler.");
   if (straggler) analysis.slowness.push_back(*straggler);
   if (straggler && has_ended) analysis.notes.emplace_back("The straggler had recovered by the end of the trace.");
   if (const auto found = uneven_data(settings, uneven, seconds)) analysis.slowness.push_back(*found);

@@ -18,6 +18,13 @@ constexpr CounterLimit kLimits[] = {
     {"local_link_integrity_errors", 0, kRecently, kLink, Critical, "physical errors passed the port's limit"},
     {"excessive_buffer_overrun_errors", 0, kRecently, kLink, Critical, "the input buffer overran"},
     {"no_completion_cmds", 0, kRecently, kLink, Critical, "the device left commands unanswered"},
+    {"link_down_events_phy", 0, kRecently, kLink, Critical, "the link dropped"},
+    {"link_down_events", 0, kRecently, kLink, Critical, "the link dropped"},
+    {"rx_crc_errors_phy", 120, kHour, kLink, Warn, "frames were damaged by a cable or optic"},
+    {"rx_fcs_err_frames", 120, kHour, kLink, Warn, "frames were damaged by a cable or optic"},
+    {"rx_crc_errors.nic", 120, kHour, kLink, Warn, "frames were damaged by a cable or optic"},
+    {"hni_pcs_uncorrected_cw", 600, kMinute, kLink, Warn, "lane errors were beyond correction"},
+    {"hni_llr_tx_replay_event", 6000, kMinute, kLink, Warn, "the link sent frames again"},
     {"port_rcv_errors", 600, kMinute, kPacket, Warn, "damaged packets arrived"},
     {"port_rcv_remote_physical_errors", 0, kRecently, kPacket, Warn, "an earlier hop damaged packets"},
     {"port_xmit_discards", 6000, kMinute, kPacket, Warn, "packets were dropped on the way out"},
@@ -45,6 +52,12 @@ constexpr CounterLimit kLimits[] = {
     {"rx_drops", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
     {"ip4InDiscards", 0, kRecently, kPacket, Warn, "packets were dropped on arrival"},
     {"roce_slow_restart", 600, kMinute, kPacket, Warn, "flows restarted slowly"},
+    {"rx_icrc_encapsulated", 0, kRecently, kPacket, Warn, "packets were corrupted on their way"},
+    {"unrecoverable_err", 0, kRecently, kPacket, Warn, "a queue pair failed for good"},
+    {"rx_discards_phy", 0, kRecently, kPacket, Warn, "the port's buffer overflowed"},
+    {"rx_oversize_pkts_phy", 0, kRecently, kPacket, Warn, "packets were larger than the MTU"},
+    {"pct_spt_timeouts", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
+    {"pct_sct_timeouts", 60, kMinute, kPacket, Warn, "acknowledgements timed out"},
 };
 
 constexpr std::pair<std::string_view, int> kErrorCounterBits[] = {{"local_link_integrity_errors", 4},
@@ -71,20 +84,25 @@ const CounterLimit* find_limit(std::string_view counter) {
 }
 
 bool is_saturated(const Counter& counter) {
-  return counter.is_standard && counter.value && std::ranges::any_of(kErrorCounterBits, [&](const auto& width) {
+  return counter.origin == Counter::Origin::Standard && counter.value &&
+         std::ranges::any_of(kErrorCounterBits, [&](const auto& width) {
            return *counter.value == (uint64_t{1} << width.second) - 1 && counter.name == width.first;
          });
 }
 
 std::optional<Traffic> traffic_of(const Counter& counter) {
   if (!counter.value) return std::nullopt;
-  const auto value = static_cast<double>(*counter.value);
+  const std::string& name = counter.name;
   // The standard counters are in units of four bytes, whatever the link's width.
-  if (counter.name == "port_xmit_data") return Traffic{true, value * 4};
-  if (counter.name == "port_rcv_data") return Traffic{false, value * 4};
-  if (counter.name == "tx_bytes" || counter.name == "ip4OutOctets") return Traffic{true, value};
-  if (counter.name == "rx_bytes" || counter.name == "ip4InOctets") return Traffic{false, value};
+  if (name == "port_xmit_data") return Traffic{true, 4};
+  if (name == "port_rcv_data") return Traffic{false, 4};
+  if (name == "tx_bytes" || name == "ip4OutOctets" || name == "hni_sts_tx_ok_octets") return Traffic{true, 1};
+  if (name == "rx_bytes" || name == "ip4InOctets" || name == "hni_sts_rx_ok_octets") return Traffic{false, 1};
   return std::nullopt;
 }
+
+bool counts_ignored_cnps(std::string_view counter) { return counter == "rp_cnp_ignored" || counter == "cnpIgnored"; }
+
+std::string trend_key(const Port& port, std::string_view counter) { return port.name().append(" ").append(counter); }
 
 }  // namespace gpuward::fabric

@@ -27,10 +27,14 @@ bool is_saturated(const Counter& counter);
 
 struct Traffic {
   bool is_transmitted;
-  double bytes;
+  double unit;  // In bytes.
 };
 
-// The bytes that a counter stands for, if it is the one that counts its port's data.
+// If it is the counter of its port's data.
 std::optional<Traffic> traffic_of(const Counter& counter);
+
+bool counts_ignored_cnps(std::string_view counter);
+
+std::string trend_key(const Port& port, std::string_view counter);
 
 }  // namespace gpuward::fabric

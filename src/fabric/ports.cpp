@@ -4,8 +4,14 @@
 
 #include <set>
 
+#include "fabric/cassini.hpp"
+#include "fabric/ethtool.hpp"
+#include "fabric/priority_counters.hpp"
+
 namespace gpuward::fabric {
 namespace {
+
+using Origin = Counter::Origin;
 
 // Which files there are changes only with the driver, so directories are not listed at every sample.
 constexpr double kDiscoveryInterval = 60;
@@ -21,12 +27,29 @@ Result<std::string> read_state(int port, const char* file) {
   return printable(rest, 40);
 }
 
-Result<uint64_t> read_counter(int directory, const std::string& name, os::Fd& file) {
-  const auto text = os::reread_attribute(directory, name.c_str(), file);
-  if (!text) return failure(text);
-  const auto value = to_number<uint64_t>(*text);
-  if (!value) return failure("it holds \"{}\"", printable(*text, 40));
-  return *value;
+void read_counter(int directory, Counter& counter, os::Fd& file) {
+  if (counter.is_refused) return;
+  const auto text = os::reread_attribute(directory, counter.name.c_str(), file);
+  counter.is_refused = !text;
+  counter.value = text.and_then([](const std::string& own) -> Result<uint64_t> {
+    if (const auto value = to_number<uint64_t>(own)) return *value;
+    return failure("it holds \"{}\"", printable(own, 40));
+  });
+}
+
+std::string directory_of(const std::string& device, const Port& port, Origin origin) {
+  if (origin == Origin::Device) return device + "/hw_counters";
+  return fmt::format("{}/ports/{}/{}", device, port.number, origin == Origin::Standard ? "counters" : "hw_counters");
+}
+
+// Soft-RoCE has no PCI device, and its first GID is always on the interface that it was made on.
+std::string find_interface(const std::string& device, const Port& port) {
+  const std::string directory = device + "/device/net/";
+  for (const auto& name : os::list_directory(directory).value_or(Strings{})) {
+    const int number = to_number<int>(os::read_attribute(directory + name + "/dev_port").value_or("")).value_or(0);
+    if (std::to_string(number + 1) == port.number) return name;
+  }
+  return printable(os::read_attribute(fmt::format("{}/ports/{}/gid_attrs/ndevs/0", device, port.number)).value_or(""));
 }
 
 // EFA calls its port active whatever happens, so its network interface's carrier decides.
@@ -88,12 +111,16 @@ Ports Reader::discover(const Strings& devices) const {
       const std::string path = fmt::format("{}/ports/{}", device, number);
       Port port{name, number, printable(os::read_attribute(device + "/fw_ver").value_or("")),
                 printable(os::read_attribute(path + "/link_layer").value_or(""))};
-      if (port.link_layer == "Ethernet") read_roce_address(path, port);
-      for (const bool standard : {true, false}) {
-        for (auto& counter : os::list_directory(path + (standard ? "/counters" : "/hw_counters")).value_or(Strings{})) {
+      if (port.link_layer == "Ethernet") {
+        read_roce_address(path, port);
+        port.interface = find_interface(device, port);
+      }
+      for (const Origin origin : {Origin::Standard, Origin::Vendor, Origin::Device}) {
+        if (origin == Origin::Device && number != numbers->front()) continue;
+        for (auto& counter : os::list_directory(directory_of(device, port, origin)).value_or(Strings{})) {
           const bool repeated = std::ranges::count(port.counters, counter, &Counter::name) > 0;
           if (counter == "lifespan" || repeated || matches_any(skip_counters_, counter)) continue;
-          port.counters.push_back({std::move(counter), standard, 0});
+          port.counters.push_back({std::move(counter), origin, 0});
         }
       }
       ports.push_back(std::move(port));
@@ -105,16 +132,27 @@ Ports Reader::discover(const Strings& devices) const {
 void Reader::read_counters(bool keep_open) {
   size_t next = 0;
   for (auto& port : ports_) {
-    const std::string path = fmt::format("{}{}/ports/{}", directory_, port.device, port.number);
-    const os::Fd standard = os::open_directory(path + "/counters");
-    const os::Fd vendor = os::open_directory(path + "/hw_counters");
+    std::erase_if(port.counters, [](const Counter& counter) { return counter.origin == Origin::Interface; });
+    os::Fd directory;
+    std::optional<Origin> opened;
     for (auto& counter : port.counters) {
+      if (std::exchange(opened, counter.origin) != counter.origin)
+        directory = os::open_directory(directory_of(directory_ + port.device, port, counter.origin));
       os::Fd once;
       const bool keep = keep_open && next < kMostOpenCounters;
       if (keep && next == counter_files_.size()) counter_files_.emplace_back();
-      counter.value = read_counter((counter.is_standard ? standard : vendor).get(), counter.name,
-                                   keep ? counter_files_[next++] : once);
+      read_counter(directory.get(), counter, keep ? counter_files_[next++] : once);
     }
+    read_interface_counters(port);
+  }
+  slingshot_ = read_cassini_ports(root_, skip_counters_);
+}
+
+// An interface that has none, as soft-RoCE's may not, is no fault.
+void Reader::read_interface_counters(Port& port) const {
+  if (port.interface.empty() || has(skip_counters_, "*")) return;
+  for (const auto& [name, value] : read_statistics(root_, port.interface, is_wanted_statistic).value_or(Statistics{})) {
+    if (!matches_any(skip_counters_, name)) port.counters.push_back({name, Origin::Interface, value});
   }
 }
 
@@ -134,7 +172,9 @@ Result<Ports> Reader::read(Depth depth) {
   // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for. Files stay open
   // only from the second read on, since growing the descriptor table would stall a hook that reads once.
   if (due || depth == Depth::Full) read_counters(!due);
-  return ports_;
+  Ports all = ports_;
+  all.insert(all.end(), slingshot_.begin(), slingshot_.end());
+  return all;
 }
 
 }  // namespace gpuward::fabric

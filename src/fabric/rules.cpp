@@ -1,6 +1,8 @@
 #include "fabric/rules.hpp"
 
 #include "fabric/counters.hpp"
+#include "fabric/pauses.hpp"
+#include "fabric/priority_counters.hpp"
 
 namespace gpuward::fabric {
 namespace {
@@ -32,7 +34,7 @@ void judge_counters(const Port& port, const Settings& settings, const Trends& tr
     if (is_saturated(counter)) saturated.push_back(counter.name);
     const auto configured = settings.limits.find(counter.name);
     const double limit = configured == settings.limits.end() ? rule->limit : configured->second;
-    const double rise = std::round(trends.rise(name + ' ' + counter.name, now - rule->window, now));
+    const double rise = std::round(trends.rise(trend_key(port, counter.name), now - rule->window, now));
     if (rise <= limit) continue;
     findings.push_back(
         finding(rule->rule, name,
@@ -54,13 +56,25 @@ void judge_counters(const Port& port, const Settings& settings, const Trends& tr
   }
 }
 
+// Of the counters that move all the time, only those that a rule needs: each costs the trends a hundred points.
+bool is_tracked(const Port& port, const Counter& counter) {
+  using enum PriorityCounter::Kind;
+  if (find_limit(counter.name)) return true;
+  if (port.link_layer == "InfiniBand") return false;
+  const auto kind = priority_counter(counter.name);
+  if (!kind)
+    return traffic_of(counter) || counts_ignored_cnps(counter.name) || counter.name.starts_with("tx_pause_storm_");
+  return kind->is_pause_time() || kind->kind == Discards ||
+         (kind->is_sent && (kind->kind == Bytes || kind->kind == Packets));
+}
+
 }  // namespace
 
 void track(const Ports& ports, double now, Trends& trends) {
   for (const auto& port : ports) {
     const std::string prefix = port.name() + ' ';
     for (const auto& counter : port.counters) {
-      if (counter.value && find_limit(counter.name)) {
+      if (counter.value && is_tracked(port, counter)) {
         trends.count(prefix + counter.name, static_cast<double>(*counter.value), now);
       }
     }
@@ -83,7 +97,13 @@ Findings judge(const Ports& ports, const Settings& settings, const Trends& trend
       continue;
     }
     if (is_expected) judge_link(port, expected->second, findings);
-    if (is_expected || port.is_active()) judge_counters(port, settings, trends, now, findings);
+    // A link that flaps is down half the time, and its counters must be heard then too.
+    const bool was_up = std::ranges::any_of(port.counters, [&](const Counter& counter) {
+      return counter.name == "link_downed" && trends.rise(trend_key(port, counter.name), now - kMinute, now) > 1;
+    });
+    if (!is_expected && !port.is_active() && !was_up) continue;
+    judge_counters(port, settings, trends, now, findings);
+    judge_pauses(port, settings, trends, now, findings);
   }
   return findings;
 }

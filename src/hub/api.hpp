@@ -3,6 +3,7 @@
 #include "hub/access.hpp"
 #include "hub/breaker.hpp"
 #include "hub/cards.hpp"
+#include "hub/fabric_watch.hpp"
 #include "hub/inquests.hpp"
 #include "hub/poller.hpp"
 
@@ -15,6 +16,7 @@ struct Services {
   Cards cards;
   Poller poller;
   Inquests inquests;
+  FabricWatch fabric;
 };
 
 // The web page, and the API that docs/reference/openapi.json describes. Thread-safe.

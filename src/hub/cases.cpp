@@ -3,6 +3,7 @@
 #include <set>
 
 #include "store/diagnoses.hpp"
+#include "store/fabric.hpp"
 
 namespace gpuward::hub {
 namespace {
@@ -23,10 +24,14 @@ Strings nodes_to_read(const JobRecord& job, const diagnosis::Analysis& analysis)
 }
 
 // Not another job's GPU, nor what the node's own upkeep is about.
-bool bears_on_a_job(const Finding& found) {
+bool bears_on(const JobRecord& job, const Finding& found) {
+  if (found.rule == Rule::QosMismatch)
+    return found.get<std::string>("result") == "fail" &&
+           found.get<std::string>("set_by_job").value_or(job.id) == job.id;
   return info(found.rule).lifetime != Lifetime::Job && found.severity >= Verdict::Warn && !found.gpu &&
          (why::stops_work(found) || why::slows_transfers(found) || found.rule == Rule::OomKill ||
-          found.rule == Rule::PacketErrors || found.rule == Rule::HostMemory);
+          found.rule == Rule::PacketErrors || found.rule == Rule::Paused || found.rule == Rule::SwitchDrops ||
+          found.rule == Rule::HostMemory);
 }
 
 void add_drains(store::Sqlite& sql, const std::string& node, double from, double to,
@@ -56,8 +61,15 @@ why::Case gather_case(Context& context, const store::StoredJob& job, diagnosis::
     for (const auto& node : nodes_to_read(record, analysis)) {
       for (auto& found : store::findings_on(sql, node, record.start.seconds, stored.now + kRounding)) {
         const bool is_since_start = found.last_seen.value_or(0) >= record.start.seconds - kRounding;
-        if (bears_on_a_job(found) && is_since_start && seen.emplace(node, found.id).second)
+        if (bears_on(record, found) && (is_since_start || (found.rule == Rule::QosMismatch && !found.closed_at)) &&
+            seen.emplace(node, found.id).second)
           stored.events.push_back(std::move(found));
+      }
+    }
+    // A storm's source need not be one of the job's nodes.
+    if (!record.end && std::ranges::count(stored.events, Rule::Paused, &Finding::rule) > 0) {
+      for (auto& found : store::open_pause_faults(sql)) {
+        if (seen.emplace(found.node, found.id).second) stored.events.push_back(std::move(found));
       }
     }
     std::set<std::string> troubled;

@@ -2,6 +2,7 @@
 
 #include "os/paths.hpp"
 #include "store/embedded_series.hpp"
+#include "store/fabric.hpp"
 
 namespace gpuward::hub {
 namespace {
@@ -23,6 +24,7 @@ Context::Context(Config settings, const os::Root& root)
     : config(std::move(settings)),
       database(database_path(config, root)),
       fleet(database, config.hub.silent_s),
+      fabric(database.read(store::all_fabrics), config.switches),
       slurm(open_slurm(root, config.slurm)) {
   if (!config.hub.cluster.empty()) fleet.set_cluster(config.hub.cluster);
   sources.push_back(std::make_unique<store::EmbeddedSeries>(database));

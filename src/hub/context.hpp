@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/config.hpp"
+#include "hub/fabric_book.hpp"
 #include "hub/fleet.hpp"
 #include "store/series_source.hpp"
 
@@ -20,6 +21,7 @@ struct Context {
   const Config config;
   store::Database database;
   Fleet fleet;
+  FabricBook fabric;
   const std::optional<slurm::Client> slurm;  // Without one, jobs are as the agents tell them.
   std::vector<std::unique_ptr<store::SeriesSource>> sources;
 };

@@ -47,8 +47,8 @@ std::function<double()> chore(Context& context, const char* topic, double period
 
 Result<> serve(Context& context, int stop_signals) {
   const link::Settings& settings = context.config.hub;
-  Services services{context,          {context.database, settings}, Breaker(context), Cards(context), Poller(context),
-                    Inquests(context)};
+  Services services{context,           {context.database, settings}, Breaker(context), Cards(context), Poller(context),
+                    Inquests(context), FabricWatch(context)};
   const auto server =
       os::HttpServer::start(settings.listen, [&](const os::HttpRequest& request) { return answer(services, request); },
                             {kWorkers, most_connections(),
@@ -66,6 +66,9 @@ Result<> serve(Context& context, int stop_signals) {
   const os::Periodic watching(chore(context, "watching jobs", 2 * settings.poll_s, [&] { return watcher.look(); }));
   const os::Periodic asking(
       chore(context, "following ranks", std::min(often, 1.0), [&] { return services.inquests.look(); }));
+  const os::Periodic switching(chore(context, "reading switches", context.config.fabric.switch_poll_s,
+                                     [&] { return services.fabric.poll_switches(); }));
+  const os::Periodic cabling(chore(context, "watching the fabric", often, [&] { return services.fabric.look(); }));
   const os::Periodic compacting(
       chore(context, "compacting", often, [&] { store::compact(context.database, os::now().wall); }));
   const os::Periodic expiring(

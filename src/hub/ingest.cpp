@@ -2,6 +2,7 @@
 
 #include "os/log.hpp"
 #include "store/embedded_series.hpp"
+#include "store/fabric.hpp"
 #include "store/jobs.hpp"
 
 namespace gpuward::hub {
@@ -28,6 +29,15 @@ Result<link::NodeReport> read_report(const std::string& node, const std::string&
   return report;
 }
 
+// Every job's settings are judged on each NIC, so one node must not be able to make that take long.
+Result<fabric::NodeFabric> read_fabric(const std::string& text) {
+  constexpr size_t kMost = 256;
+  auto fabric = fabric::decode_fabric(text);
+  if (fabric && std::max({fabric->nics.size(), fabric->jobs.size(), fabric->addresses.size()}) > kMost)
+    return failure("it has more than {} NICs, jobs or addresses", kMost);
+  return fabric;
+}
+
 }  // namespace
 
 void ingest(Context& context, const link::Batch& batch) {
@@ -35,11 +45,14 @@ void ingest(Context& context, const link::Batch& batch) {
   const double now = os::now().wall;
   // Outside the transaction, which all nodes wait for.
   std::map<size_t, Result<link::NodeReport>> reports;
+  std::map<size_t, Result<fabric::NodeFabric>> fabrics;
   for (size_t i = 0; i < batch.records.size(); ++i) {
     if (batch.records[i].kind == Kind::Report) reports[i] = read_report(node, batch.records[i].payload);
+    if (batch.records[i].kind == Kind::Fabric) fabrics[i] = read_fabric(batch.records[i].payload);
   }
 
   const link::NodeReport* latest = nullptr;
+  fabric::NodeFabric* latest_fabric = nullptr;
   context.database.write([&](store::Sqlite& sql) {
     for (size_t i = 0; i < batch.records.size(); ++i) {
       const link::Record& record = batch.records[i];
@@ -54,6 +67,9 @@ void ingest(Context& context, const link::Batch& batch) {
           latest = &report;
         });
       }
+      if (record.kind == Kind::Fabric)
+        stored = fabrics[i].map(
+            [&](fabric::NodeFabric& fabric) { store::put_fabric(sql, node, *(latest_fabric = &fabric)); });
       if (stored) continue;
       os::log("{} sent a record that cannot be read: {}", node, stored.error());
       if (record.sequence > 0) {
@@ -67,6 +83,7 @@ void ingest(Context& context, const link::Batch& batch) {
         node, now, latest ? std::optional(link::encode_report(*latest)) : std::nullopt);
   });
 
+  if (latest_fabric) context.fabric.hear(node, std::move(*latest_fabric));
   const auto before = context.fleet.heard_from(node);
   context.fleet.hear(node, {now, latest ? *latest : before ? before->report : link::NodeReport{}});
 }

@@ -147,7 +147,7 @@ bool Inquest::look() {
     return !job_.is_final;
   }
   diagnosis::Analysis analysis = analyse();
-  if (analysis.stall || !why::ranks_of_interest(analysis).empty()) {
+  if (analysis.stall || !std::ranges::all_of(analysis.slowness, why::is_jobs_own)) {
     const why::Explanation explanation = explain(std::move(analysis), false);
     charges_ = explanation.charges;
     publish(explanation);

@@ -1,6 +1,7 @@
 #include "hub/retention.hpp"
 
 #include "store/embedded_series.hpp"
+#include "store/fabric.hpp"
 #include "store/jobs.hpp"
 
 namespace gpuward::hub {
@@ -28,7 +29,10 @@ void give_up_on_silent_nodes(Context& context, double now, double running_s) {
       sql.run("DELETE FROM nodes WHERE name = ?", forgotten.emplace_back(node));
     }
   });
-  for (const auto& node : forgotten) context.fleet.forget(node);
+  for (const auto& node : forgotten) {
+    context.fleet.forget(node);
+    context.fabric.forget(node);
+  }
 }
 
 }  // namespace
@@ -45,6 +49,7 @@ void apply_retention(Context& context, double now) {
     sql.run("DELETE FROM actions WHERE time < ?", before);
     sql.run("DELETE FROM streams WHERE last_seen < ?", std::min(before, now - 90 * kDay));
     sql.run("DELETE FROM unreadable WHERE received < ?", samples_before);
+    store::expire_fabric(sql, samples_before);
     unreadable = static_cast<size_t>(*sql.number("SELECT count(*) FROM unreadable"));
   });
   context.fleet.set_problem("agents", unreadable == 0

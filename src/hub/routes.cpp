@@ -3,6 +3,8 @@
 #include <set>
 
 #include "core/json.hpp"
+#include "hub/calls.hpp"
+#include "hub/fabric_routes.hpp"
 #include "hub/ingest.hpp"
 #include "hub/selection.hpp"
 #include "hub/series_view.hpp"
@@ -16,48 +18,6 @@ using store::Sqlite;
 
 constexpr size_t kMostJobs = 20'000;
 constexpr size_t kMostCompared = 16;
-
-template <class T>
-T or_refuse(Result<T> result, int status) {
-  if (!result) throw Refusal{status, result.error()};
-  return std::move(*result);
-}
-
-template <class T>
-std::optional<T> number(const Call& call, std::string_view name, T least, T most) {
-  const std::string text = call.request.parameter(name);
-  const auto value = to_number<T>(text);
-  if (!text.empty() && !(value >= least && value <= most))
-    throw Refusal{400, fmt::format("{} must be a number from {} to {}", name, least, most)};
-  return value;
-}
-
-// The first choice is the default.
-std::string choice(const Call& call, std::string_view name, const Strings& choices) {
-  const std::string text = call.request.parameter(name);
-  if (!text.empty() && !has(choices, text))
-    throw Refusal{400, fmt::format("{} must be one of {}", name, join(choices, ", "))};
-  return text.empty() ? choices[0] : text;
-}
-
-store::Paging paging(const Call& call) {
-  return {number<int64_t>(call, "limit", 1, 1000).value_or(100), call.request.parameter("after")};
-}
-
-// For a list that is already in memory.
-template <class T>
-link::Page<T> page_from(const Call& call, std::vector<T> all) {
-  const size_t from = std::min(all.size(), number<size_t>(call, "after", 0, INT32_MAX).value_or(0));
-  const size_t to = std::min(all.size(), from + static_cast<size_t>(paging(call).limit));
-  link::Page<T> page{{}, to < all.size() ? std::optional(std::to_string(to)) : std::nullopt};
-  for (size_t i = from; i < to; ++i) page.items.push_back(std::move(all[i]));
-  return page;
-}
-
-template <class Read>
-auto read(const Call& call, Read reader) {
-  return call.services.context.database.read(reader);
-}
 
 void require_own_node(const Call& call, const std::string& node) {
   if (!call.caller.may_speak_for(node))
@@ -233,6 +193,11 @@ constexpr Route kRoutes[] = {
     {"GET", "nodes/{}/why", Operators, get_story},
     {"GET", "findings", Operators, get_findings},
     {"GET", "series", Operators, get_series},
+    {"GET", "fabric", Operators, get_fabric},
+    {"GET", "fabric/links", Operators, get_fabric_links},
+    {"GET", "fabric/switches", Operators, get_fabric_switches},
+    {"GET", "fabric/drops", Operators, get_fabric_drops},
+    {"GET", "fabric/endpoints", Operators, get_fabric_endpoints},
 };
 
 }  // namespace

@@ -33,12 +33,16 @@ std::string plain_text(std::string_view text) {
 
 class Scanner {
  public:
-  Scanner(Digest& digest, ScanTotals& totals) : digest_(digest), totals_(totals) {}
+  Scanner(Digest& digest, ScanTotals& totals, const JobLog& job_log)
+      : digest_(digest), totals_(totals), job_log_(job_log) {}
 
   void scan(std::string_view text) {
     std::string cleaned;
     if (contains(text, "\x1b") || contains(text, kNoBreakSpace)) text = cleaned = plain_text(text);
-    if (!holds_records_) holds_records_ = parse_record(text.substr(0, text.find('\n'))).has_value();
+    if (!holds_records_) {
+      holds_records_ = parse_record(text.substr(0, text.find('\n'))).has_value();
+      job_log_.begin(first_line(text));
+    }
     if (*holds_records_) count_missing_records(text);
     for (size_t hit = find_marker(text, 0); hit != text.npos;) {
       const void* previous = memrchr(text.data(), '\n', hit);
@@ -64,7 +68,7 @@ class Scanner {
 
   void read_line(std::string_view line) {
     if (line.starts_with("{\"") || line.starts_with("{ \"")) return read_journal_entry(line);
-    read(split_prefix(line));
+    read(split_prefix(line), line);
   }
 
   // journalctl -o json
@@ -74,20 +78,21 @@ class Scanner {
       const auto found = entry.find(key);
       return found != entry.end() && found->is_string() ? found->get_ref<const std::string&>() : std::string_view();
     };
-    if (text("MESSAGE").empty()) return read({.origin = Origin::OtherProgram, .message = line});
+    if (text("MESSAGE").empty()) return read({.origin = Origin::OtherProgram, .message = line}, line);
     SavedLine saved{
         text("_TRANSPORT") == "kernel" ? Origin::Kernel : Origin::OtherProgram, text("_HOSTNAME"), {}, text("MESSAGE")};
     if (const auto time = to_number<double>(text("__REALTIME_TIMESTAMP"))) saved.stamp.written = {*time * 1e-6, true};
-    read(saved);
+    read(saved, saved.message);
   }
 
-  void read(const SavedLine& line) {
+  void read(const SavedLine& line, std::string_view whole) {
     if (line.origin == Origin::FabricManager) {
       const auto event = parse_fabric_manager_error(line.message);
       if (event) digest_.add(*event, line.message, line.stamp, line.host);
       return;
     }
     if (line.origin == Origin::Kernel && digest_.add_message(line.message, line.stamp, line.host)) return;
+    if (job_log_.add(whole)) return;
     const size_t xid = line.message.find("NVRM: Xid (");
     if (xid == line.message.npos) return;
     // A line with a known prefix that only quotes an Xid is a user's text. With no known prefix it may be either, and
@@ -102,16 +107,17 @@ class Scanner {
 
   Digest& digest_;
   ScanTotals& totals_;
+  const JobLog& job_log_;
   std::optional<bool> holds_records_;
   std::optional<uint64_t> next_sequence_;
 };
 
 }  // namespace
 
-Result<> scan_saved_log(const std::string& path, Digest& digest, ScanTotals& totals) {
+Result<> scan_saved_log(const std::string& path, Digest& digest, ScanTotals& totals, const JobLog& job_log) {
   auto source = os::TextSource::open(path);
   if (!source) return failure(source);
-  Scanner scanner(digest, totals);
+  Scanner scanner(digest, totals, job_log);
   std::vector<char> buffer(kBufferSize);
   size_t held = 0;
   bool blank = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "core/result.hpp"
@@ -12,8 +13,14 @@ struct ScanTotals {
   uint64_t quoted_xids = 0;  // Lines that hold an Xid in a program's output or a file name.
 };
 
+// For the lines that are NCCL's, which may be in the same file.
+struct JobLog {
+  std::function<void(std::string_view first_line)> begin;
+  std::function<bool(std::string_view line)> add;  // Whether it took the line.
+};
+
 // Feeds a saved kernel or Fabric Manager log ("-" is standard input) to the digest, in constant memory. After an
 // error, the digest still holds all that could be read.
-Result<> scan_saved_log(const std::string& path, Digest& digest, ScanTotals& totals);
+Result<> scan_saved_log(const std::string& path, Digest& digest, ScanTotals& totals, const JobLog& job_log);
 
 }  // namespace gpuward::kernel

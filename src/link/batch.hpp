@@ -16,6 +16,7 @@ struct Record {
     Samples = 1,  // A series::Block.
     Report = 2,   // A NodeReport.
     Action = 3,   // A line of the action log.
+    Fabric = 4,   // A fabric::NodeFabric.
   };
 
   Kind kind{};

@@ -15,14 +15,14 @@ using protozero::pbf_reader;
 using protozero::pbf_wire_type;
 using protozero::pbf_writer;
 
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kRanksVersion = 1;
 constexpr size_t kMostJobs = 256;
 constexpr size_t kMostRanks = 4096;  // Of all the node's jobs, with those that have just ended.
 constexpr size_t kLongestName = 64;
 constexpr size_t kLongestAbsence = 1000;
 constexpr uint64_t kMostMicroseconds = 1ULL << 50;  // 35 years.
 
-enum NodeField : uint32_t { kVersion = 1, kNode, kIntervalUs, kJob };
+enum NodeField : uint32_t { kNodeVersion = 1, kNodeName, kIntervalUs, kJob };
 enum JobField : uint32_t { kCluster = 1, kId, kAttempt, kAbsence, kRank };
 enum RankField : uint32_t { kNumbers = 1, kStep, kUuid, kSerial, kPci, kMembership, kPeer, kCall, kGroup, kTiming };
 
@@ -259,8 +259,8 @@ void get_job(pbf_reader message, JobRanks& job, size_t& ranks) {
 std::string encode_ranks(const NodeRanks& ranks) {
   std::string bytes;
   pbf_writer message(bytes);
-  message.add_uint32(kVersion, kFormatVersion);
-  message.add_string(kNode, ranks.node);
+  message.add_uint32(kNodeVersion, kRanksVersion);
+  message.add_string(kNodeName, ranks.node);
   message.add_uint64(kIntervalUs, microseconds(ranks.interval_s));
   for (const auto& job : ranks.jobs) {
     pbf_writer inner(message, kJob);
@@ -279,11 +279,11 @@ Result<NodeRanks> decode_ranks(std::string_view bytes) {
   try {
     for (pbf_reader message(bytes.data(), bytes.size()); message.next();) {
       switch (message.tag_and_type()) {
-        case number_in(kVersion):
-          if (message.get_uint64() > kFormatVersion)
+        case number_in(kNodeVersion):
+          if (message.get_uint64() > kRanksVersion)
             return failure("the ranks' report is from a newer gpuward; upgrade the hub");
           break;
-        case bytes_in(kNode):
+        case bytes_in(kNodeName):
           node.node = message.get_string();
           break;
         case number_in(kIntervalUs):

@@ -1,5 +1,6 @@
 #include "node/monitor.hpp"
 
+#include "fabric/affinity.hpp"
 #include "fabric/rules.hpp"
 #include "gpu/rules/rules.hpp"
 #include "node/events.hpp"
@@ -110,13 +111,27 @@ void Monitor::update_gpus(const Collected<gpu::Reading>& collected, const remedi
   }
 }
 
+void Monitor::update_fabric(const Observation& observed) {
+  const Readings& readings = observed.readings;
+  const std::array read_at{readings.nics.health.read_at, readings.topology.health.read_at};
+  if (!readings.nics.value || std::exchange(fabric_made_from_, read_at) == read_at) return;
+  const fabric::PciTree* tree = readings.topology.value.get();
+  auto gpus = state_.read().gpus;
+  if (gpus.empty() && tree) gpus = fabric::in_bus_order(*tree);
+  fabric_ = std::make_shared<const fabric::NodeFabric>(
+      describe_fabric({*readings.nics.value, readings.fabric.value.get(), tree, gpus, observed.allocations.jobs,
+                       memory_.trends, os::uptime()}));
+}
+
 Observation Monitor::observe(const Strings& late) {
   Observation observed{.readings = sources_.latest()};
-  auto& [gpu, fabric, host, storage] = observed.readings;
+  auto& [gpu, fabric, host, storage, topology, nics] = observed.readings;
   note_if_late(gpu, late, "gpu");
   note_if_late(fabric, late, "fabric");
   note_if_late(host, late, "host");
   note_if_late(storage, late, "storage");
+  note_if_late(topology, late, "topology");
+  note_if_late(nics, late, "roce");
 
   update_gpus(gpu, state_.read());
   observed.gpus = gpus_;
@@ -127,6 +142,8 @@ Observation Monitor::observe(const Strings& late) {
   }
   observed.allocations = in_job_ ? jobs_.follow(remembered_gpus(state_.read()), false, node_name())
                                  : jobs_.follow(gpus_->gpus, observed.gpus_are_current, node_name());
+  update_fabric(observed);
+  observed.fabric = fabric_;
 
   read_kernel();
   observed.kernel = kernel_health_;
@@ -170,10 +187,12 @@ void Monitor::date_conditions(Assessment& assessment) {
   });
 }
 
-void Monitor::finish(Assessment& assessment, const Holdings& holdings) {
+void Monitor::finish(Assessment& assessment, const Observation& observed) {
+  const Holdings& holdings = observed.allocations.holdings;
   if (!charged_until_.passed()) why::press_charges(charges_, config_.why, assessment.findings);
   apply_overrides(config_, assessment.findings);
   for (auto& each : assessment.findings) {
+    if (observed.fabric) place_on_fabric(*observed.fabric, holdings, each);
     if (!each.last_seen && each.jobs.empty())
       each.jobs = jobs_affected(holdings, each, assessment.time.uptime, assessment.time.uptime);
   }
@@ -209,7 +228,7 @@ Monitor::Snapshot Monitor::judge_latest(const Request& request, const Strings& l
                   [&, &known = assessment.findings](const Finding& each) { return find_by_id(known, each.id); });
     add_check(assessment, name, summary, findings);
   }
-  finish(assessment, observed.allocations.holdings);
+  finish(assessment, observed);
   return snapshot;
 }
 

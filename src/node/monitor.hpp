@@ -58,7 +58,8 @@ class Monitor {
   void read_kernel();
   void update_gpus(const Collected<gpu::Reading>& collected, const remediation::NodeState& state);
   Observation observe(const Strings& late);
-  void finish(Assessment& assessment, const Holdings& holdings);
+  void update_fabric(const Observation& observed);
+  void finish(Assessment& assessment, const Observation& observed);
   void date_conditions(Assessment& assessment);
   LeftoverQuery leftover_query(const Allocations& allocations, const Request& request) const;
   std::optional<ActiveResult> run_dcgm(const Request& request, const Snapshot& snapshot);
@@ -80,6 +81,8 @@ class Monitor {
   std::shared_ptr<const gpu::Reading> gpus_;
   std::optional<double> gpus_read_at_;
   std::optional<double> fabric_tracked_at_;
+  std::shared_ptr<const fabric::NodeFabric> fabric_;
+  std::array<std::optional<double>, 2> fabric_made_from_;  // When its NICs and the PCIe tree were read.
   std::vector<why::Charge> charges_;
   os::Deadline charged_until_ = os::Deadline::in(0);
 };

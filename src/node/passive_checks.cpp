@@ -1,5 +1,6 @@
 #include "node/passive_checks.hpp"
 
+#include "fabric/affinity.hpp"
 #include "fabric/rules.hpp"
 #include "gpu/rules/rules.hpp"
 
@@ -43,6 +44,21 @@ std::string describe(const fabric::Ports& ports) {
   Strings parts;
   for (const auto& [kind, count] : kinds) parts.push_back(fmt::format("{} {}", count, kind));
   return fmt::format("{}: {}", counted(ports.size(), "port"), join(parts, ", "));
+}
+
+std::string describe(const fabric::PciTree& tree) {
+  std::map<std::string_view, size_t> distances;
+  for (const auto& pairing : fabric::pair_up(tree))
+    ++distances[fabric::kDistanceNames[static_cast<size_t>(pairing.distance)]];
+  Strings parts;
+  for (const auto& [distance, count] : distances)
+    parts.push_back(fmt::format("{} at {}", counted(count, "GPU"), distance));
+  return parts.empty() ? "no GPU-to-NIC path" : join(parts, ", ") + " from a NIC";
+}
+
+std::string describe(const NicReading& reading) {
+  const auto count = static_cast<size_t>(std::ranges::count_if(reading.fabric.nics, &fabric::Nic::is_roce));
+  return count == 0 ? "no RoCE port" : counted(count, "RoCE port");
 }
 
 std::string describe(const host::System& system) {
@@ -107,7 +123,7 @@ Judged judge_released_gpus(const Observation& observed, const LeftoverQuery& que
 void add_check(Assessment& assessment, const std::string& name, std::string summary, Findings findings) {
   const bool conclusive = std::ranges::none_of(findings, [&](const Finding& each) {
     const bool is_event = !each.check.empty();  // A line that could not be understood: the log itself was read.
-    const bool of_one_part = (name == "fabric" || name == "storage") && each.subject != name;
+    const bool of_one_part = (name == "fabric" || name == "roce" || name == "storage") && each.subject != name;
     return each.rule == Rule::Unknown && !is_event && !of_one_part;
   });
   assessment.checks.push_back({name, worst(findings), std::move(summary), conclusive, assessment.time.uptime});
@@ -138,6 +154,11 @@ void judge_passive(const Strings& checks, const Observation& observed, const Con
   run("kernel", [&] { return judge_kernel(observed); });
   run_on("fabric", readings.fabric,
          [&](const auto& ports, double at) { return fabric::judge(ports, config.fabric, trends, at); });
+  run_on("topology", readings.topology, [&](const auto& tree, double) {
+    return fabric::judge(tree, observed.state.gpus.empty() ? fabric::in_bus_order(tree) : observed.state.gpus);
+  });
+  run_on("roce", readings.nics,
+         [&](const auto& nics, double) { return judge_roce(*observed.fabric, nics.switches, config.fabric); });
   run_on("host", readings.host, [&](const auto& system, double) { return host::judge(system, config.host); });
   run_on("storage", readings.storage,
          [&](const auto& filesystems, double) { return host::judge(filesystems, config.storage); });

@@ -16,6 +16,7 @@ struct Observation {
   std::optional<double> gpus_read_at;
   bool gpus_are_current = false;
   Allocations allocations;
+  std::shared_ptr<const fabric::NodeFabric> fabric;  // The same one until its NICs are read again; null before that.
   CollectorHealth kernel;
   std::string state_problem;
   remediation::NodeState state;

@@ -1,6 +1,9 @@
 #include "node/render.hpp"
 
+#include <set>
+
 #include "core/json.hpp"
+#include "core/table.hpp"
 
 namespace gpuward::node {
 namespace {
@@ -25,6 +28,10 @@ std::string particulars(const Finding& finding) {
   if (const auto pids = finding.get<std::vector<int64_t>>("pids"); pids && pids->size() == 1) {
     parts.push_back(fmt::format("pid {}", pids->front()));
   }
+  if (const auto flushes = finding.get<int64_t>("flushes"))
+    parts.push_back("then " + counted(static_cast<size_t>(*flushes), "flush error"));
+  if (const auto gid = finding.get<std::string>("remote_gid")) parts.push_back("remote GID " + *gid);
+  if (const auto peer = finding.get<std::string>("peer_node")) parts.push_back("the peer is " + *peer);
   if (finding.evidence.contains("follows")) parts.emplace_back("part of the incident above");
   if (is_event && finding.first_seen) {
     parts.push_back("at " + iso_time(*finding.first_seen));
@@ -64,11 +71,18 @@ std::string finding_lines(std::span<const Finding> findings, Style style) {
   size_t width = 0;
   for (const auto& each : findings) width = std::max(width, info(each.rule).id.size());
   std::string text;
+  std::set<std::string> told;
   for (const auto& each : findings) {
     // A saved log may mix hosts; a check's findings are all of one node.
     const std::string host = each.check.empty() && !each.node.empty() ? each.node + " " : "";
     text += fmt::format("  {}  {:{}}  {}\n", style.paint(each.severity, fmt::format("{:8}", name(each.severity))),
                         info(each.rule).id, width, printable(host + headline(each) + particulars(each), 1000));
+    for (const auto& [key, lead] : {std::pair("cause", "Likely cause"), {"look_at", "Look at"}}) {
+      // The logs of many ranks have one error many times over.
+      const auto advice = each.get<std::string>(key);
+      if (advice && each.id.starts_with("fabric.") && told.insert(*advice).second)
+        text += wrapped(fmt::format("            {}: ", lead), *advice + ".");
+    }
   }
   return text;
 }
@@ -78,7 +92,7 @@ std::string next_step_line(std::span<const Finding> findings) {
   // Of the worst findings, the one whose repair covers the others, and a GPU's before its side effects.
   const auto& first = *std::ranges::max_element(findings, {}, [](const Finding& each) {
     return std::tuple(each.severity, each.severity == Verdict::Critical ? each.action : Action::None,
-                      each.gpu.has_value());
+                      each.gpu.has_value(), each.rule == Rule::CommonPeer);
   });
   return fmt::format("Next: {}see `gpuward runbook {}`.\n", advice(first.action), info(first.rule).id);
 }

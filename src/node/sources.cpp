@@ -25,22 +25,28 @@ Sources::Sources(const Config& config, const os::Root& root, bool may_write)
       host_([root](Depth) { return host::read_system(root); }, kFilePatience),
       storage_([root, settings = config.storage,
                 may_write](Depth) { return host::read_filesystems(root, settings, may_write); },
-               config.storage.timeout_s + 1) {}
+               config.storage.timeout_s + 1),
+      topology_([root, settings = config.fabric](Depth) { return read_topology(root, settings); }, kFilePatience),
+      nics_(reading_with<NicReader>(root, config), 2 * kFilePatience) {}
 
 Strings Sources::refresh(const Strings& checks, Depth depth, os::Deadline deadline) {
   const auto ask = [&](auto& collector, bool needed) { return needed ? collector.request(depth) : 0; };
   // The kernel check needs the GPUs too, to name them and to see whether one has been reset.
   const uint64_t gpu =
       ask(gpu_, has(checks, "gpu") || has(checks, "leftovers") || has(checks, "kernel") || has(checks, "dcgm"));
-  const uint64_t fabric = ask(fabric_, has(checks, "fabric"));
+  const uint64_t fabric = ask(fabric_, has(checks, "fabric") || has(checks, "roce"));
   const uint64_t host = ask(host_, has(checks, "host"));
   const uint64_t storage = ask(storage_, has(checks, "storage"));
+  const uint64_t topology = ask(topology_, has(checks, "topology"));
+  const uint64_t nics = ask(nics_, has(checks, "roce"));
 
   Strings late;
   if (gpu > 0 && !gpu_.wait(gpu, deadline)) late.emplace_back("gpu");
   if (fabric > 0 && !fabric_.wait(fabric, deadline)) late.emplace_back("fabric");
   if (host > 0 && !host_.wait(host, deadline)) late.emplace_back("host");
   if (storage > 0 && !storage_.wait(storage, deadline)) late.emplace_back("storage");
+  if (topology > 0 && !topology_.wait(topology, deadline)) late.emplace_back("topology");
+  if (nics > 0 && !nics_.wait(nics, deadline)) late.emplace_back("roce");
   return late;
 }
 

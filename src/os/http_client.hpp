@@ -16,6 +16,7 @@ class HttpClient {
     std::string url;
     Strings headers{};                       // "Name: value"
     std::optional<std::string_view> body{};  // With one, it is a POST.
+    std::string credentials{};               // USER:PASSWORD
   };
   struct Reply {
     int status = 0;

@@ -5,12 +5,12 @@
 
 namespace gpuward::remediation {
 namespace {
-constexpr int kFormatVersion = 1;
+constexpr int kLogVersion = 1;
 }
 
 Result<> append_to_action_log(const os::Root& root, const std::string& node, std::string_view actor,
                               const Entry& entry) {
-  const Json line{{"version", kFormatVersion},
+  const Json line{{"version", kLogVersion},
                   {"time", iso_time(os::now().wall)},
                   {"node", node},
                   {"actor", actor},

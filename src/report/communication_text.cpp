@@ -8,7 +8,7 @@ namespace gpuward::report {
 namespace {
 
 // NCCL's users count messages in powers of two, and bandwidth in powers of ten.
-std::string bound_text(double bytes) {
+std::string size_bound_text(double bytes) {
   constexpr std::array<std::string_view, 4> kUnits{"B", "KiB", "MiB", "GiB"};
   size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
@@ -20,9 +20,9 @@ std::string sizes_text(const std::vector<SizeRange>& ranges) {
   for (const auto& range : ranges) total += range.operations;
   Strings parts;
   for (const auto& [most, operations] : ranges) {
-    const std::string name = !most        ? "over " + bound_text(below)
-                             : below == 0 ? "up to " + bound_text(*most)
-                                          : bound_text(below) + " to " + bound_text(*most);
+    const std::string name = !most        ? "over " + size_bound_text(below)
+                             : below == 0 ? "up to " + size_bound_text(*most)
+                                          : size_bound_text(below) + " to " + size_bound_text(*most);
     if (operations > total / 200) parts.push_back(name + ": " + percent_text(operations / total));
     below = most.value_or(0);
   }

@@ -58,6 +58,11 @@ std::string advice_on(const Finding& found) {
     case Rule::JobSlowTransfer:
       return "All ranks waited for one, so do not judge the job's speed by this run. `gpuward why JOB` has the "
              "evidence.";
+    case Rule::Paused:
+    case Rule::PacketErrors:
+    case Rule::QosMismatch:
+    case Rule::SwitchDrops:
+      return "The network may have slowed this job's communication, which is not the job's fault: tell the operators.";
     case Rule::JobImbalance:
       return "Even out the work: check the size of each rank's shard or pipeline stage, and what only rank 0 does.";
     default:

@@ -53,6 +53,13 @@ CREATE TABLE diagnoses (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCAD
 CREATE TABLE suspects (node TEXT, job INTEGER REFERENCES jobs ON DELETE CASCADE, kind TEXT, time REAL NOT NULL,
                        summary TEXT NOT NULL, PRIMARY KEY (node, job, kind)) WITHOUT ROWID;
 CREATE INDEX suspects_by_job ON suspects (job);
+)",
+                                   R"(
+CREATE TABLE fabrics (node TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE queue_pairs (node TEXT NOT NULL, first_seen REAL NOT NULL, ended REAL, body TEXT NOT NULL);
+CREATE INDEX queue_pairs_by_node ON queue_pairs (node, ended);
+CREATE TABLE drops (minute INTEGER, key TEXT, first_seen REAL NOT NULL, last_seen REAL NOT NULL,
+                    packets INTEGER NOT NULL, is_lower_bound INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (minute, key));
 )"};
 
 }  // namespace

@@ -16,15 +16,15 @@ Finding finding_at(const Rows& rows, int column) {
   return found;
 }
 
-Findings all_of(Rows rows) {
+int64_t key_before(const Paging& paging) { return to_number<int64_t>(paging.after).value_or(INT64_MAX); }
+
+}  // namespace
+
+Findings findings_in(Rows rows) {
   Findings findings;
   while (rows.next()) findings.push_back(finding_at(rows, 0));
   return findings;
 }
-
-int64_t key_before(const Paging& paging) { return to_number<int64_t>(paging.after).value_or(INT64_MAX); }
-
-}  // namespace
 
 void sync_findings(Sqlite& sql, const std::string& owner, const Findings& open, double time, const Strings& unsettled) {
   for (const auto& found : open) {
@@ -69,23 +69,23 @@ link::Page<Finding> list_findings(Sqlite& sql, const FindingFilter& filter, cons
 }
 
 Findings findings_of_owner(Sqlite& sql, const std::string& owner) {
-  return all_of(sql.query("SELECT first_seen, closed, body FROM findings WHERE owner = ? ORDER BY key DESC LIMIT ?",
-                          owner, kMostEvents));
+  return findings_in(sql.query(
+      "SELECT first_seen, closed, body FROM findings WHERE owner = ? ORDER BY key DESC LIMIT ?", owner, kMostEvents));
 }
 
 Findings findings_on(Sqlite& sql, const std::string& node, double from, double to) {
-  return all_of(sql.query(
+  return findings_in(sql.query(
       "SELECT first_seen, closed, body FROM findings WHERE node = ? AND coalesce(closed, ?2) >= ?2 AND first_seen <= ? "
       "ORDER BY closed IS NOT NULL, key DESC LIMIT ?",
       node, from, to, kMostEvents));
 }
 
 Findings faults_during(Sqlite& sql, const JobRecord& job, double until) {
-  Findings faults =
-      all_of(sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding "
-                       "WHERE job_id = ? AND owner = node AND first_seen <= ? AND last_seen >= ? "
-                       "AND body ->> 'severity' IN ('warn', 'critical') ORDER BY body ->> 'severity', key LIMIT ?",
-                       job.id, until, job.start.seconds, kMostEvents));
+  Findings faults = findings_in(
+      sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding "
+                "WHERE job_id = ? AND owner IN (node, 'fabric/' || node) AND first_seen <= ? AND last_seen >= ? "
+                "AND body ->> 'severity' IN ('warn', 'critical') ORDER BY body ->> 'severity', key LIMIT ?",
+                job.id, until, job.start.seconds, kMostEvents));
   std::erase_if(faults, [&](const Finding& found) { return !has(job.nodes, found.node); });
   return faults;
 }

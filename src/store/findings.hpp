@@ -13,6 +13,9 @@ namespace gpuward::store {
 void sync_findings(Sqlite& sql, const std::string& owner, const Findings& open, double time,
                    const Strings& unsettled = {});
 
+// From rows of first_seen, closed and body.
+Findings findings_in(Rows rows);
+
 struct FindingFilter {
   bool open = true;
   bool closed = false;

@@ -11,7 +11,7 @@ using series::label_of;
 using series::LabelSet;
 
 // An hour of one node at 1 Hz is some 20 MB of JSON.
-constexpr int64_t kReadMs = 3'600'000;
+constexpr int64_t kQueryMs = 3'600'000;
 constexpr double kPatience = 60;
 
 struct Series {
@@ -84,9 +84,9 @@ Result<> RemoteSeries::read(const SeriesQuery& query, const Visit& visit) {
   thread_local std::map<std::string, os::HttpClient> clients;  // To keep the connection from node to node.
   os::HttpClient& client = clients.try_emplace(settings_.ca_file, settings_.ca_file).first->second;
   const std::string url = settings_.query_url + "/api/v1/query";
-  for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
+  for (int64_t from = query.from_ms; from <= query.to_ms; from += kQueryMs) {
     // Stores differ on whether a range includes its start, so it is made wider and then clipped.
-    const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
+    const int64_t to = std::min(query.to_ms, from + kQueryMs - 1);
     const std::string form =
         fmt::format("nocache=1&time={}&query={}", to / 1000 + 1,
                     os::url_encoded(fmt::format("{}[{}s]", selector(query), (to - from) / 1000 + 3)));

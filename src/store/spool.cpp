@@ -5,11 +5,11 @@
 namespace gpuward::store {
 namespace {
 
-constexpr int32_t kApplicationId = 0x67777273;
+constexpr int32_t kSpoolId = 0x67777273;
 constexpr int64_t kPageBytes = 4096;
 
 // One entry for each version, as for the hub's database.
-constexpr const char* kSchema[] = {R"(
+constexpr const char* kSpoolSchema[] = {R"(
 CREATE TABLE records (sequence INTEGER PRIMARY KEY AUTOINCREMENT, lane INTEGER NOT NULL, kind INTEGER NOT NULL,
                       stream TEXT NOT NULL, value_count INTEGER NOT NULL, time REAL NOT NULL, payload BLOB NOT NULL);
 CREATE INDEX records_by_lane ON records (lane);
@@ -23,7 +23,7 @@ INSERT INTO state VALUES (0, 0, '');
 // then never pass for one that the hub has already seen.
 Spool::Spool(const std::string& path, size_t limit_bytes)
     : sql_(path), limit_(static_cast<int64_t>(limit_bytes)), run_(os::random_hex(8)) {
-  sql_.migrate(kApplicationId, kSchema);
+  sql_.migrate(kSpoolId, kSpoolSchema);
   sql_.script("PRAGMA cache_size = -256; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144");
 }
 

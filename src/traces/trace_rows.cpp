@@ -6,7 +6,7 @@
 namespace gpuward::traces {
 namespace {
 
-constexpr size_t kLongestName = 200;
+constexpr size_t kLongestCell = 200;
 constexpr size_t kMostKindsKept = 10'000;
 constexpr size_t kMostUnknownShown = 5;
 constexpr size_t kFewestSteps = 6;
@@ -19,7 +19,7 @@ bool mentions(const std::string& name, std::string_view any_of_these) {
 }  // namespace
 
 TraceRows::Kind TraceRows::kind_of(std::string_view operation) {
-  operation = operation.substr(0, kLongestName);
+  operation = operation.substr(0, kLongestCell);
   if (const auto known = kinds_.find(operation); known != kinds_.end()) return known->second;
   const std::string name = lower(operation);
   Kind kind = Kind::Unknown;
@@ -63,7 +63,7 @@ Result<> TraceRows::add(const TraceRow& row) {
     const std::pair when(std::pair(row.step.value_or(0), row.start_s), kind == Kind::Send);
     rank.first_p2p = std::min(rank.first_p2p.value_or(when), when);
     ++rank.p2p_count;
-  } else if (const auto name = row.communicator.value_or("").substr(0, kLongestName); !name.empty()) {
+  } else if (const auto name = row.communicator.value_or("").substr(0, kLongestCell); !name.empty()) {
     auto known = communicators_.find(name);
     if (known == communicators_.end()) known = communicators_.emplace(name, communicators_.size() + 1).first;
     if (communicators_.size() > kMostNames)

@@ -24,15 +24,16 @@ bool slows_work(const Finding& found, const diagnosis::Settings& settings) {
 }
 
 bool slows_transfers(const Finding& found) {
-  return is_one_of(found.rule, {PcieLink, PcieReplays, NvlinkDown, NvlinkErrors, PortDown, PortRate, LinkErrors});
+  return is_one_of(found.rule, {PcieLink, PcieReplays, NvlinkDown, NvlinkErrors, PortDown, PortRate, LinkErrors,
+                                PauseStorm, NicPcieLink});
 }
 
 bool stops_work(const Finding& found) {
   if (found.rule == Xid) return found.severity == Verdict::Critical || found.action == Action::RestartJob;
-  if (found.rule == LinkErrors) return found.get<std::string>("counter") == "link_downed";
+  if (found.rule == LinkErrors) return found.get<std::string>("counter").value_or("").starts_with("link_down");
   return found.severity == Verdict::Critical &&
          is_one_of(found.rule, {Sxid, GpuLost, GpuUnresponsive, RecoveryAction, EccUncorrected, NvlinkDown, PcieError,
-                                MachineCheck, PortDown});
+                                MachineCheck, PortDown, PauseStorm});
 }
 
 bool is_hardware(const Finding& found) {
@@ -42,6 +43,15 @@ bool is_hardware(const Finding& found) {
 
 bool concerns(const Finding& found, const diagnosis::Who& who) {
   return found.node == who.node && (!found.gpu || same_gpu(*found.gpu, who.gpu));
+}
+
+bool is_of_a_port(const Finding& found) {
+  return !found.gpu && info(found.rule).id.starts_with("fabric.") && contains(found.subject, "/");
+}
+
+bool serves(const Finding& found, const diagnosis::Who& who) {
+  const auto gpus = found.get<std::vector<int64_t>>("gpus");
+  return !gpus || !who.gpu.index || std::ranges::count(*gpus, *who.gpu.index) > 0;
 }
 
 std::string what_ails(const Finding& found) {

@@ -23,6 +23,10 @@ bool is_hardware(const Finding& found);
 // It is of that rank's GPU, or of its node as a whole.
 bool concerns(const Finding& found, const diagnosis::Who& who);
 
+bool is_of_a_port(const Finding& found);
+// It is not known to be of a port that only other GPUs are nearest to.
+bool serves(const Finding& found, const diagnosis::Who& who);
+
 // "is overheating"
 std::string what_ails(const Finding& found);
 

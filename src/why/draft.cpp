@@ -14,6 +14,12 @@ std::optional<GpuId> gpu_of(const diagnosis::Who& who) {
   return who.gpu == GpuId{} ? std::nullopt : std::optional(who.gpu);
 }
 
+void name_port(const Finding& found, diagnosis::Culprit& culprit) {
+  if (!is_of_a_port(found)) return;
+  culprit.port = found.subject;
+  culprit.switch_port = found.get<std::string>("switch_port").value_or("");
+}
+
 }  // namespace
 
 Draft::Draft(const Case& facts, const diagnosis::Settings& limits) : known(facts), settings(limits) {
@@ -37,10 +43,12 @@ void Draft::add_culprit(const diagnosis::Who& who, std::string state, const Find
   if (out.culprits.size() == kMostCulprits) return;
   out.culprits.push_back({who.rank, who.node, gpu_of(who), who.pid > 0 ? std::optional(who.pid) : std::nullopt,
                           std::move(state), found ? std::string(info(found->rule).id) : std::move(otherwise)});
+  if (found) name_port(*found, out.culprits.back());
 }
 
 void Draft::add_culprit(const Finding& found, std::string state) {
   out.culprits.push_back({{}, found.node, found.gpu, {}, std::move(state), std::string(info(found.rule).id)});
+  name_port(found, out.culprits.back());
 }
 
 Finding& Draft::raise(Rule rule, std::string summary) {
@@ -54,6 +62,7 @@ Finding& Draft::raise(Rule rule, std::string summary) {
   found.node = first.node;
   found.gpu = first.gpu;
   if (first.rank) found.with("rank", *first.rank);
+  if (!first.port.empty()) found.with("port", first.port).with("switch_port", first.switch_port);
   return found.qualified(first.rank ? fmt::format("rank {}", *first.rank) : first.node)
       .with("state", first.state)
       .with("cause", first.cause);

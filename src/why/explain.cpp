@@ -45,7 +45,8 @@ void tell_nothing_wrong(Draft& draft) {
 void add_hardware(Draft& draft) {
   const auto is_cause = [&](const Finding& found) {
     return std::ranges::any_of(draft.out.culprits, [&](const diagnosis::Culprit& culprit) {
-      return culprit.node == found.node && culprit.cause == info(found.rule).id;
+      return culprit.node == found.node &&
+             (culprit.cause == info(found.rule).id || (!culprit.port.empty() && culprit.port == found.subject));
     });
   };
   Findings events = draft.known.events;

@@ -1,4 +1,4 @@
-#include "why/draft.hpp"
+#include "why/fabric.hpp"
 
 namespace gpuward::why {
 namespace {
@@ -62,6 +62,12 @@ bool tell_failure(Draft& draft) {
   } else if (job.state == "NODE_FAIL") {
     fail("hardware", "Slurm lost one of its nodes, and no finding says why.");
     draft.out.next.emplace_back("run the job again; `gpuward status` shows which node is down");
+  } else if (const auto fabric =
+                 job.nodes.size() > 1 ? losses_behind(draft, {}, draft.known.now - kKillToEnd) : std::nullopt) {
+    // A rank that dies for its own reasons also makes its peers lose packets.
+    fail("unknown", fmt::format("it exited with an error, and the fabric may be why: {}.", fabric->text));
+    draft.out.next.emplace_back("give the job's log to `gpuward logs`");
+    blame_port(draft, *fabric, {}, "fault");
   } else if (draft.known.unwatched.empty()) {
     fail("application", "it exited with an error, and its GPUs, nodes and links showed no fault.");
     draft.out.next.emplace_back("read the first error in the job's log");

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "report/words.hpp"
-#include "why/draft.hpp"
+#include "why/fabric.hpp"
 
 namespace gpuward::why {
 namespace {
@@ -38,17 +38,30 @@ bool lacks_cpu(const Slowness& slow) {
   return slow.cpu_wait_ratio >= std::max(0.1, (slow.peers_wait_ratio - slow.wait_ratio) / 2);
 }
 
+double recently(const Draft& draft, const Slowness& slow) { return draft.known.now - std::min(kRecent, slow.seconds); }
+
+const Finding* cause_of(const Draft& draft, const Slowness& slow, const Who& who) {
+  return draft.find_event([&](const Finding& found) {
+    return concerns(found, who) && overlaps(found, recently(draft, slow), INFINITY) &&
+           (slow.pattern == Pattern::Straggler ? slows_work(found, draft.settings)
+                                               : slows_transfers(found) && serves(found, who));
+  });
+}
+
+// A storm slows everything, and makes links look bad. Otherwise a rank's own bad link comes first.
+std::optional<FabricCause> fabric_cause_of(const Draft& draft, const Slowness& slow) {
+  if (slow.pattern != Pattern::SlowTransfer) return std::nullopt;
+  if (auto storm = storm_behind(draft, recently(draft, slow))) return storm;
+  if (std::ranges::any_of(slow.ranks, [&](const Who& who) { return cause_of(draft, slow, who); })) return std::nullopt;
+  return losses_behind(draft, slow.ranks, recently(draft, slow));
+}
+
 // Gives the first cause.
 const Finding* add_culprits(Draft& draft, const Slowness& slow) {
   const bool is_rank = slow.pattern == Pattern::Straggler;
-  const auto cause_of = [&](const Who& who) {
-    return draft.find_event([&](const Finding& found) {
-      return concerns(found, who) && overlaps(found, draft.known.now - std::min(kRecent, slow.seconds), INFINITY) &&
-             (is_rank ? slows_work(found, draft.settings) : slows_transfers(found));
-    });
-  };
   std::vector<const Finding*> causes;
-  std::ranges::transform(slow.ranks, std::back_inserter(causes), cause_of);
+  std::ranges::transform(slow.ranks, std::back_inserter(causes),
+                         [&](const Who& who) { return cause_of(draft, slow, who); });
   const auto first = std::ranges::find_if(causes, [](const Finding* found) { return found != nullptr; });
   std::set<std::string> faulty;
   for (size_t i = 0; i < causes.size(); ++i) {
@@ -68,6 +81,8 @@ std::string what_of(const Slowness& slow, const Finding* cause, bool has_hardwar
   const auto at_fault = cause ? std::ranges::find_if(slow.ranks, [&](const Who& who) { return concerns(*cause, who); })
                               : slow.ranks.end();
   if (slow.pattern == Pattern::SlowTransfer) {
+    if (cause && is_of_a_port(*cause))
+      return fmt::format("transfers are slow, and on {}, {}", port_text(*cause), cause->summary);
     return cause ? fmt::format("transfers are slow, and {} {}", cause->gpu ? name_of(*at_fault) : cause->node,
                                what_ails(*cause))
                  : fmt::format("transfers{} are slow, and no node shows why",
@@ -82,16 +97,22 @@ std::string what_of(const Slowness& slow, const Finding* cause, bool has_hardwar
   return fmt::format("{} slower than the others{}", who, has_hardware ? ", and the hardware shows no cause" : "");
 }
 
-void tell_straggler(Draft& draft, const Slowness& slow) {
+// Each of these three gives what follows the colon in the summary, and whose fault it is.
+Told tell_fabric(Draft& draft, const Slowness& slow, const FabricCause& cause) {
+  blame_port(draft, cause, slow.ranks, "slow-transfer");
+  return {cause.text, "hardware"};
+}
+
+Told tell_victims(Draft& draft, const std::string& victims) {
+  draft.out.next.emplace_back(
+      "look for the congested or pausing switch port on the hub's fabric page; the paused nodes are victims");
+  return {fmt::format("transfers are slow, as {}, and no agent shows the source", victims), "unknown"};
+}
+
+Told tell_ranks(Draft& draft, const Slowness& slow) {
   const bool is_rank = slow.pattern == Pattern::Straggler;
   const Finding* cause = add_culprits(draft, slow);
   const bool is_cpu = !cause && is_rank && lacks_cpu(slow);
-  const std::string what = what_of(slow, cause, draft.known.job.has_value());
-  draft.conclude("straggler", Verdict::Warn,
-                 cause    ? "hardware"
-                 : is_cpu ? "application"
-                          : "unknown",
-                 fmt::format("{}: {}.", lead_of(draft, slow), what));
   if (cause) {
     draft.advise_on(*cause);
   } else {
@@ -102,10 +123,23 @@ void tell_straggler(Draft& draft, const Slowness& slow) {
             ? "see whether that rank has work that the others lack; if it has none, requeue the job on other nodes"
             : "look at the links and switches between those nodes");
   }
+  return {what_of(slow, cause, draft.known.job.has_value()), cause ? "hardware" : is_cpu ? "application" : "unknown"};
+}
+
+void tell_straggler(Draft& draft, const Slowness& slow) {
+  const bool is_rank = slow.pattern == Pattern::Straggler;
+  const auto fabric = fabric_cause_of(draft, slow);
+  const bool is_unexplained =
+      !is_rank && std::ranges::none_of(slow.ranks, [&](const Who& who) { return cause_of(draft, slow, who); });
+  const std::string victims = is_unexplained ? victims_text(draft, recently(draft, slow)) : "";
+  const Told told = fabric             ? tell_fabric(draft, slow, *fabric)
+                    : !victims.empty() ? tell_victims(draft, victims)
+                                       : tell_ranks(draft, slow);
+  draft.conclude("straggler", Verdict::Warn, told.blame, fmt::format("{}: {}.", lead_of(draft, slow), told.text));
   if (!draft.known.job) return;
   draft
       .raise(is_rank ? Rule::JobStraggler : Rule::JobSlowTransfer,
-             fmt::format("{} slower: {}", percent_text(slow.slowdown), what))
+             fmt::format("{} slower: {}", percent_text(slow.slowdown), told.text))
       .with("slowdown", slow.slowdown)
       .with("lost_gpu_hours", draft.out.lost_gpu_hours.value_or(0));
 }
@@ -157,7 +191,14 @@ bool tell_past_slowness(Draft& draft) {
   out.slowdown = number_in(*worst, "slowdown");
   out.lost_gpu_hours = lost;
   if (worst->node.empty()) return true;
-  out.culprits.push_back({worst->get<int64_t>("rank"), worst->node, worst->gpu, {}, text("state"), text("cause")});
+  out.culprits.push_back({worst->get<int64_t>("rank"),
+                          worst->node,
+                          worst->gpu,
+                          {},
+                          text("state"),
+                          text("cause"),
+                          worst->get<std::string>("port").value_or(""),
+                          worst->get<std::string>("switch_port").value_or("")});
   out.next.push_back(fmt::format("see what became of the node with `gpuward why --node {}`", worst->node));
   return true;
 }

@@ -1,5 +1,5 @@
 #include "report/words.hpp"
-#include "why/draft.hpp"
+#include "why/fabric.hpp"
 
 namespace gpuward::why {
 namespace {
@@ -75,6 +75,15 @@ const Finding* stray_fault(const Draft& draft, double since) {
   });
 }
 
+// Lost packets stall only an operation that all its members have started.
+std::optional<FabricCause> fabric_cause_of(const Draft& draft, double since) {
+  const auto& stall = draft.known.analysis.stall;
+  if (!stall || std::ranges::count(stall->roots, Ending::InTransport, &Root::ending) == 0) return std::nullopt;
+  if (auto storm = storm_behind(draft, since - kMargin)) return storm;
+  return stray_fault(draft, since) ? std::nullopt
+                                   : losses_behind(draft, ranks_of_interest(draft.known.analysis), since - kMargin);
+}
+
 }  // namespace
 
 Told tell_roots(Draft& draft, const diagnosis::Stall& stall) {
@@ -115,6 +124,10 @@ Told tell_roots(Draft& draft, const diagnosis::Stall& stall) {
   }
   told.text = join(sentences, "; ") + ".";
 
+  if (const auto fabric = out.culprits.empty() ? fabric_cause_of(draft, since) : std::nullopt) {
+    blame_port(draft, *fabric, ranks_of_interest(draft.known.analysis), "fault");
+    return {fmt::format("{} On the fabric, {}.", told.text, fabric->text), "hardware"};
+  }
   if (!cause && (cause = stray_fault(draft, since))) {
     draft.add_culprit(*cause, "fault");
     // The members of an operation that is stuck, or of a silent node, tell whose GPU it is.

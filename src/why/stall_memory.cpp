@@ -45,7 +45,8 @@ std::optional<diagnosis::Stall> StallMemory::at_end(double end, double shortest_
   if (!stall_ || seen_at_ < end - kLongestEnding) return std::nullopt;
   diagnosis::Stall stall = *stall_;
   stall.seconds += end - seen_at_;
-  return stall.seconds >= shortest_s ? std::optional(stall) : std::nullopt;
+  // Slurm rounds the end down to a whole second.
+  return stall.seconds > std::max(shortest_s - 1, 0.0) ? std::optional(stall) : std::nullopt;
 }
 
 }  // namespace gpuward::why

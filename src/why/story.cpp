@@ -43,7 +43,7 @@ diagnosis::Diagnosis tell_story(const NodeCase& known) {
     // A job that it only may have held up is among the suspicions.
     if (!is_a_jobs(found) || found.get<std::string>("blame") == "hardware") out.timeline.push_back(event_of(found));
     if (is_a_jobs(found)) continue;
-    faults += is_hardware(found);
+    faults += is_hardware(found) && found.rule != Rule::Paused;
     if (!found.closed_at) out.findings.push_back(found);
   }
   std::ranges::stable_sort(out.timeline, {}, &diagnosis::Event::time);

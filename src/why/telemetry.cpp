@@ -1,15 +1,16 @@
-#include "why/draft.hpp"
+#include "why/fabric.hpp"
 
 // What can be said with no word from the ranks.
 namespace gpuward::why {
 namespace {
 
-constexpr double kRecent = 2 * kMinute;
+constexpr double kRecentSymptom = 2 * kMinute;
 
 const Finding* symptom(const Draft& draft, Rule rule) {
   const auto& all = draft.known.symptoms;
   const auto found = std::ranges::find_if(all, [&](const Finding& each) {
-    return each.rule == rule && each.closed_at.value_or(INFINITY) >= draft.known.now - (draft.is_over() ? kRecent : 0);
+    return each.rule == rule &&
+           each.closed_at.value_or(INFINITY) >= draft.known.now - (draft.is_over() ? kRecentSymptom : 0);
   });
   return found == all.end() ? nullptr : &*found;
 }
@@ -54,7 +55,7 @@ bool tell_hang(Draft& draft) {
 
 bool tell_slow_gpu(Draft& draft) {
   if (draft.known.analysis.is_timed) return false;  // The ranks would show it if it mattered.
-  const double from = draft.is_over() ? draft.known.job->start.seconds : draft.known.now - kRecent;
+  const double from = draft.is_over() ? draft.known.job->start.seconds : draft.known.now - kRecentSymptom;
   const Finding* slow = draft.find_event([&](const Finding& found) {
     return found.rule != Rule::PcieLink && !found.jobs.empty() && slows_work(found, draft.settings) &&
            overlaps(found, from, INFINITY);
@@ -69,10 +70,25 @@ bool tell_slow_gpu(Draft& draft) {
   return true;
 }
 
+bool tell_slow_fabric(Draft& draft) {
+  if (draft.known.analysis.is_timed || draft.known.job->nodes.size() < 2) return false;
+  const double from = draft.is_over() ? draft.known.job->start.seconds : draft.known.now - kRecentSymptom;
+  auto cause = storm_behind(draft, from);
+  if (!cause) cause = losses_behind(draft, {}, from);
+  // On a shared node, the port may be another job's.
+  if (!cause || (cause->found->jobs.empty() && !cause->found->node.empty() && cause->found->rule != Rule::PauseStorm))
+    return false;
+  draft.conclude(
+      "straggler", Verdict::Warn, "hardware",
+      fmt::format("{} {} probably slowed down: {}.", draft.title(), draft.is_over() ? "was" : "is", cause->text));
+  blame_port(draft, *cause, {}, "slow-transfer");
+  return true;
+}
+
 }  // namespace
 
 bool tell_from_telemetry(Draft& draft) {
-  return draft.known.job && (tell_fault(draft) || tell_hang(draft) || tell_slow_gpu(draft));
+  return draft.known.job && (tell_fault(draft) || tell_hang(draft) || tell_slow_gpu(draft) || tell_slow_fabric(draft));
 }
 
 }  // namespace gpuward::why

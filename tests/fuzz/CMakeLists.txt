@@ -56,3 +56,13 @@ add_executable(fuzz-pickle-seeder pickle_seeder.cpp)
 set_target_properties(fuzz-pickle-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 gpuward_fuzzer(pickle SEEDER fuzz-pickle-seeder
                SOURCES traces/document.cpp traces/flight_entries.cpp traces/flight_recorder.cpp traces/pickle.cpp core/text.cpp)
+
+add_executable(fuzz-fabric-seeder fabric_seeder.cpp)
+target_link_libraries(fuzz-fabric-seeder PRIVATE sim)
+set_target_properties(fuzz-fabric-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+gpuward_fuzzer(packets SEEDER fuzz-fabric-seeder SOURCES packets/flow_tally.cpp packets/frame.cpp packets/names.cpp packets/sflow.cpp
+                                                         packets/tally.cpp core/address.cpp core/text.cpp)
+gpuward_fuzzer(tlvs SEEDER fuzz-fabric-seeder SOURCES fabric/dcb.cpp fabric/lldp.cpp fabric/netlink.cpp os/files.cpp core/text.cpp
+               LIBRARIES mnl)
+gpuward_fuzzer(rdma_log SEEDER fuzz-fabric-seeder SOURCES fabric/rdma_digest.cpp fabric/rdma_line.cpp core/address.cpp core/finding.cpp
+                                                          core/ids.cpp core/rules.cpp core/text.cpp core/time.cpp)

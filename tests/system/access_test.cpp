@@ -24,19 +24,32 @@ TEST(Access, EveryRouteAnswersOnlyThoseItIsFor) {
                        user_token(hub, "bob"),
                        hub.token("--operator", "carol")};
   // For nobody, the node, another node, the job's owner, another user, and an operator.
-  const std::map<std::string, std::vector<int>> expected{
-      {"batches", {401, 200, 403, 403, 403, 403}},      {"ranks", {401, 200, 403, 403, 403, 403}},
-      {"jobs/{}/why", {401, 403, 403, 200, 404, 200}},  {"nodes/{}/why", {401, 403, 403, 403, 403, 200}},
-      {"drain-grants", {401, 503, 403, 403, 403, 403}}, {"links", {401, 403, 403, 200, 200, 200}},
-      {"session", {401, 403, 403, 200, 200, 200}},      {"rules", {401, 403, 403, 200, 200, 200}},
-      {"jobs", {401, 403, 403, 200, 200, 200}},         {"jobs/{}", {401, 403, 403, 200, 404, 200}},
-      {"jobs/{}/card", {401, 403, 403, 200, 404, 200}}, {"cards", {401, 403, 403, 200, 404, 200}},
-      {"status", {401, 403, 403, 403, 403, 200}},       {"nodes", {401, 403, 403, 403, 403, 200}},
-      {"nodes/{}", {401, 403, 403, 403, 403, 200}},     {"nodes/{}/actions", {401, 403, 403, 403, 403, 200}},
-      {"findings", {401, 403, 403, 403, 403, 200}},     {"series", {401, 403, 403, 403, 403, 200}}};
+  const std::map<std::string, std::vector<int>> expected{{"batches", {401, 200, 403, 403, 403, 403}},
+                                                         {"ranks", {401, 200, 403, 403, 403, 403}},
+                                                         {"jobs/{}/why", {401, 403, 403, 200, 404, 200}},
+                                                         {"nodes/{}/why", {401, 403, 403, 403, 403, 200}},
+                                                         {"drain-grants", {401, 503, 403, 403, 403, 403}},
+                                                         {"links", {401, 403, 403, 200, 200, 200}},
+                                                         {"session", {401, 403, 403, 200, 200, 200}},
+                                                         {"rules", {401, 403, 403, 200, 200, 200}},
+                                                         {"jobs", {401, 403, 403, 200, 200, 200}},
+                                                         {"jobs/{}", {401, 403, 403, 200, 404, 200}},
+                                                         {"jobs/{}/card", {401, 403, 403, 200, 404, 200}},
+                                                         {"cards", {401, 403, 403, 200, 404, 200}},
+                                                         {"status", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes/{}", {401, 403, 403, 403, 403, 200}},
+                                                         {"nodes/{}/actions", {401, 403, 403, 403, 403, 200}},
+                                                         {"findings", {401, 403, 403, 403, 403, 200}},
+                                                         {"series", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/links", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/switches", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/drops", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/endpoints", {401, 403, 403, 403, 403, 200}}};
   for (const auto& route : hub::all_routes()) {
     const std::string path = fmt::format(fmt::runtime(route.path), route.path.starts_with("jobs") ? "1" : "job1-0") +
-                             "?node=job1-0&jobs=1&metric=gpuward_gpu_up";
+                             "?node=job1-0&jobs=1&metric=gpuward_gpu_up&of=192.0.2.1";
     const auto body = route.path == "ranks"    ? link::encode_ranks({"job1-0", 10})
                       : route.method == "POST" ? std::optional(link::encode_batch({"job1-0"}))
                                                : std::nullopt;

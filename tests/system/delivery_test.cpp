@@ -178,13 +178,26 @@ TEST(Delivery, ADamagedSpoolIsLeftAloneAndABadRecordHoldsUpNoOther) {
   EXPECT_EQ(hub.call("batches", "", "\xff\xff\xff").status, 400);
 }
 
-TEST(Formats, WhatTheFirstVersionStoredStillOpens) {
-  TestHub hub("hub.sample_days = 36500\nhub.history_days = 36500");
+std::string restart_on(TestHub& hub, const std::string& fixture) {
   hub.stop();
   const std::string database = hub.path() + std::string(os::paths::kHubDatabase);
   for (const auto suffix : {"", "-wal", "-shm"}) unlink((database + suffix).c_str());
-  store::Sqlite(database).script(read(source("tests/fixtures/hub-v1.sql")));
+  store::Sqlite(database).script(read(source("tests/fixtures/" + fixture)));
   hub.start();
+  return database;
+}
+
+TEST(Formats, WhatTheThirdVersionStoredStillOpens) {
+  TestHub hub("hub.sample_days = 36500\nhub.history_days = 36500");
+  const std::string database = restart_on(hub, "hub-v3.sql");
+  EXPECT_THAT(hub.command({"why", "4821"}).out, HasSubstr("rank 3 (sim2, GPU 7) called AllGather"));
+  EXPECT_EQ(hub.get("fabric/links?node=sim3")["items"].at(0)["rows"][0]["host"]["value"], "3");
+  EXPECT_EQ(store::Sqlite(database).number("SELECT sum(packets) FROM drops"), 1180);
+}
+
+TEST(Formats, WhatTheFirstVersionStoredStillOpens) {
+  TestHub hub("hub.sample_days = 36500\nhub.history_days = 36500");
+  const std::string database = restart_on(hub, "hub-v1.sql");
   EXPECT_EQ(hub.get("cards?jobs=7")["summary"]["utilization"], 0.5);
   EXPECT_THAT(hub.command({"report", "7"}).out, HasSubstr("gpu.xid"));
   EXPECT_EQ(hub.get("jobs?q=alice")["items"].size(), 1);

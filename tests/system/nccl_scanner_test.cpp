@@ -334,7 +334,7 @@ TEST(NcclLayout, Version1IsFixed) {
 TEST_F(NcclScanner, ExplainsWhyAProcessHasNoFile) {
   fs::remove(root / "/proc");
   const auto explain = [&](const Strings& environment, const Strings& mapped) {
-    write(root / "/proc/9/environ", join(environment, std::string_view("", 1)) + '\0');
+    write(root / "/proc/9/environ", join(environment, std::string(1, '\0')) + '\0');
     write(root / "/proc/9/maps", "0-1 r-xp 0 08:01 2 /usr/bin/python\n0-1 r-xp 0 08:01 3 " + join(mapped, "\n") + "\n");
     return nccl::explain_absence(root, 9);
   };

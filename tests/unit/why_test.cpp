@@ -1,64 +1,13 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
-#include "tests/support/support.hpp"
-#include "why/explain.hpp"
+#include "tests/support/cases.hpp"
 #include "why/stall_memory.hpp"
 #include "why/story.hpp"
 #include "why/text.hpp"
 
 namespace gpuward::why {
 namespace {
-
-using diagnosis::Ending;
-using diagnosis::Pattern;
-using diagnosis::Stall;
-using diagnosis::Who;
-
-constexpr double kNow = 1'800'000'000;
-const diagnosis::Settings kSettings;
-
-// Eight to a node.
-Who rank(int number) {
-  return {number, fmt::format("gpu{}", number / 8 + 1), 1000 + number, {fmt::format("GPU-{}", number), number % 8}};
-}
-
-Case running() {
-  Case known{JobRecord{.id = "4812",
-                       .state = "RUNNING",
-                       .start = {kNow - kHour},
-                       .nodes = {"gpu1", "gpu2", "gpu3", "gpu4", "gpu5"},
-                       .gpus = 40},
-             kNow};
-  known.analysis = {.ranks = 40, .expected = 40, .is_timed = true};
-  return known;
-}
-
-Case ended(Case known, const std::string& state) {
-  known.job->state = state;
-  known.job->end = Instant{kNow};
-  return known;
-}
-
-Case stalled(Ending ending, double seconds = 20, std::vector<Who> ranks = {rank(37)}) {
-  Case known = running();
-  known.analysis.stall = Stall{seconds, 1, 39, {{ending, std::move(ranks), "is late", {"rank 0 waits for rank 37"}}}};
-  return known;
-}
-
-Case slowed(Pattern pattern = Pattern::Straggler, std::vector<Who> ranks = {rank(37)}) {
-  Case known = running();
-  known.analysis.slowness = {{pattern, std::move(ranks), 0.25, 1800, 0.96, 0.05, 0.25}};
-  return known;
-}
-
-Finding seen(Finding found, const std::string& node, double from_ago, double to_ago) {
-  found.node = node;
-  found.first_seen = kNow - from_ago;
-  found.last_seen = kNow - to_ago;
-  if (found.gpu || found.severity == Verdict::Critical) found.jobs = {{"", "4812"}};
-  return found;
-}
 
 Finding heat(int on, double slowed_s, double to_ago = 0) {
   return seen(
@@ -70,11 +19,6 @@ Finding xid(int on, int code, double ago) {
   Finding found = finding(Rule::Xid, rank(on).gpu, fmt::format("Xid {}", code)).with("code", code);
   if (code == 13) found.as(Verdict::Warn).needing(Action::RestartJob).with("class", "application");
   return seen(found, rank(on).node, ago, ago);
-}
-
-Case with(Case known, Finding event) {
-  known.events.push_back(std::move(event));
-  return known;
 }
 
 // "hang warn application: 37 never-launched application; charges gpu5; suspects gpu5"
@@ -221,7 +165,8 @@ TEST(Why, AChargeMakesCriticalOnlyWhatCanSlowAJob) {
     if (findings[0].severity == Verdict::Critical) pressed.emplace_back(rule.id);
   }
   EXPECT_THAT(pressed, UnorderedElementsAre("gpu.pcie_link", "gpu.pcie_replays", "gpu.nvlink_down", "gpu.nvlink_errors",
-                                            "fabric.port_down", "fabric.port_rate", "fabric.link_errors"));
+                                            "fabric.port_down", "fabric.port_rate", "fabric.link_errors",
+                                            "fabric.pause_storm", "fabric.nic_pcie_link"));
 }
 
 RC_GTEST_PROP(Why, ChargesOnlyAHardwareFindingOfACulpritsOwnNodeAndGpu, ()) {
@@ -277,6 +222,11 @@ TEST(Why, AStallsVerdictOutlastsTheDeathOfItsVictims) {
   StallMemory cancelled;
   cancelled.see(stall(Ending::Dead, 0, 8), 20, 1008);
   EXPECT_EQ(root_of(cancelled.at_end(1000, 5)), -1);
+
+  // It was ended at 1000.9, which Slurm tells as 1000, just after the stall was named.
+  StallMemory rounded;
+  rounded.see(stall(Ending::Dead, 7, 5.2), 39, 1000.8);
+  EXPECT_EQ(root_of(rounded.at_end(1000, 5)), 7);
 }
 
 TEST(Why, ANodesStoryLeadsWithItsStateNow) {

@@ -50,6 +50,11 @@ await test("the real hub", async (suite) => {
       await call(`/jobs/${id}/card`);
       await call(`/jobs/${id}/why`);
     }
+    await call("/fabric");
+    await items("/fabric/links");
+    await items("/fabric/switches");
+    const [{ destination, qp }] = (await call("/fabric/drops?minutes=10")).drops;
+    assert.equal((await items(`/fabric/endpoints?of=${destination.address}/${qp}`))[0].node, destination.node);
     await items("/rules");
     await items("/findings?state=all");
     await items(`/nodes/${faulty.name}/actions`);
@@ -121,6 +126,30 @@ await test("the real hub", async (suite) => {
       await shows(page.getByRole("status"), "Straggler");
       await page.goto(`${demo.url}#/nodes/${node}`);
       await shows(panel(page, "Story").locator(".story"), `GPU ${gpu.index}`);
+      await assertSound(page);
+    });
+  });
+
+  await suite.test("shows the fabric: a mismatched link from both ends, and the drops that it caused", async () => {
+    const [broken, ...others] = await items("/fabric/links?state=broken");
+    assert.deepEqual(others, []);
+    await withPage(async (page) => {
+      await page.goto(demo.url);
+      await page.getByRole("link", { name: "Fabric" }).click();
+      await shows(stat(page, "Failing links"), "1");
+      const links = panel(page, "Links");
+      await shows(links.locator("summary"), `${broken.switch} ${broken.port}`);
+      await shows(links.locator("tr.broken"), /R1.*3.*none.*fail/);
+      await shows(links.locator("code"), "priority-flow-control on");
+      await shows(
+        panel(page, "Dropped packets").locator("tr"),
+        new RegExp(`${broken.port}no buffer space.*${broken.node} ${broken.nic}`),
+      );
+      await shows(panel(page, "Switches"), "Arista EOS");
+      await assertSound(page);
+      await links.getByRole("button", { name: "All" }).click();
+      await shows(links.locator("summary"), "Not verified: R9");
+      await page.setViewportSize({ width: 390, height: 800 });
       await assertSound(page);
     });
   });

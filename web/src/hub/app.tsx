@@ -9,6 +9,7 @@ import { type Site, SiteContext } from "../ui/site";
 import { getAll } from "./api";
 import { CardPage } from "./card-page";
 import { ClusterPage } from "./cluster-page";
+import { FabricPage } from "./fabric-page";
 import { FindingsPage } from "./findings-page";
 import { JobsPage } from "./jobs-page";
 import { Loaded } from "./loaded";
@@ -45,6 +46,7 @@ function destinationOf({ section, name, part, query }: Route, isOperator: boolea
     return { tab: "jobs", title, page: <JobsPage title={title} query={query} /> };
   }
   if (section === "nodes" && name) return { tab: "", title: name, page: <NodePage name={name} /> };
+  if (section === "fabric") return { tab: "fabric", title: "Fabric", page: <FabricPage query={query} /> };
   if (section === "findings") return { tab: "findings", title: "Findings", page: <FindingsPage query={query} /> };
   if (section === "" || section === "nodes") return { tab: "", title: "Cluster", page: <ClusterPage /> };
   return { tab: section, title: "Not found", page: <Empty>There is no such page.</Empty> };
@@ -66,7 +68,9 @@ function SignedIn({ session, route }: { session: Session; route: Route }): VNode
   useEffect(() => {
     document.title = dotted(title, session.cluster, "gpuward");
   }, [title, session]);
-  const tabs = isOperator ? { "": "Cluster", jobs: "Jobs", findings: "Findings" } : { jobs: "Your jobs" };
+  const tabs = isOperator
+    ? { "": "Cluster", jobs: "Jobs", fabric: "Fabric", findings: "Findings" }
+    : { jobs: "Your jobs" };
   return (
     <SiteContext.Provider value={site}>
       <Masthead cluster={session.cluster}>

@@ -8,6 +8,8 @@ export interface Culprit {
   pid: Figure;
   state: string;
   cause: string;
+  port?: string;
+  switch_port?: string;
 }
 
 export interface StoryEvent {

@@ -39,7 +39,7 @@ function Cause({ cause }: { cause: string }): VNode {
 }
 
 function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict }): VNode {
-  const { rank, node, gpu, pid, state, cause } = culprit;
+  const { rank, node, gpu, pid, state, cause, port, switch_port } = culprit;
   const gpuName = gpu?.index ?? gpu?.pci ?? null;
   return (
     <li class={`culprit ${verdict}`}>
@@ -51,7 +51,7 @@ function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict 
       </h3>
       <b>{STATES[state] ?? state}</b>
       <Cause cause={cause} />
-      <span class="hint">{dotted(pid !== null && `pid ${pid}`, gpu?.uuid)}</span>
+      <span class="hint">{dotted(port, switch_port, pid !== null && `pid ${pid}`, gpu?.uuid)}</span>
     </li>
   );
 }

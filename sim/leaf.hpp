@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+
+#include "sim/nics.hpp"
+#include "sim/packets.hpp"
+
+namespace gpuward::sim {
+
+// The running-config of a leaf for these many RoCE nodes, with PFC on all their ports but those named.
+std::string leaf_config(int nodes, const std::vector<NicPlace>& without_pfc);
+DropNotice drop_notice(NicPlace from, NicPlace to, uint32_t qp, uint32_t sequence);
+
+// The switch of the simulated RoCE nodes: a saved config that the hub reads, and sFlow that it sends over loopback.
+class Leaf {
+ public:
+  Leaf(std::string config_path, int nodes);
+
+  // For the end of the hub's config.
+  std::string settings() const;
+  void configure(const std::vector<NicPlace>& without_pfc) const;
+  // For want of a buffer. Thread-safe.
+  void drop(NicPlace from, NicPlace to, uint32_t qp, int packets) const;
+  void send(std::string_view datagram) const;
+
+ private:
+  std::string config_path_;
+  int nodes_;
+  uint16_t port_ = 0;  // The hub's.
+  mutable std::atomic<uint32_t> sequence_ = 0;
+};
+
+}  // namespace gpuward::sim

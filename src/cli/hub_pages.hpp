@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/hub_calls.hpp"
+#include "core/json.hpp"
+#include "link/api.hpp"
+
+namespace gpuward::cli {
+
+template <class T>
+Result<std::vector<T>> all_pages(link::Client& hub, const std::string& path) {
+  std::vector<T> items;
+  for (std::optional<std::string> next = ""; next;) {
+    const auto body = ask_hub(hub, fmt::format("{}?limit=1000&after={}", path, os::url_encoded(*next)));
+    if (!body) return failure(body);
+    auto page = Json::parse(*body).get<link::Page<T>>();
+    std::ranges::move(page.items, std::back_inserter(items));
+    next = page.next;
+  }
+  return items;
+}
+
+}  // namespace gpuward::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "core/text.hpp"
+
+namespace gpuward {
+
+// Whose an address on the fabric is and, given a queue pair's number, which process has that.
+struct Endpoint {
+  std::string address;
+  std::string node;  // Empty if no agent has told of the address.
+  std::string port;  // "mlx5_3/1"
+  std::vector<int> gpus;
+  std::string switch_port;  // "leaf01 Ethernet7"
+  std::optional<int> pid;
+  std::string process;  // A user's own text.
+  Strings jobs;
+  std::string match;  // How the jobs are known: by the "qp", or only by the "node".
+};
+void json_fields(Endpoint& e, auto&& field) {
+  field("address", e.address);
+  field("node", e.node);
+  field("port", e.port);
+  field("gpus", e.gpus);
+  field("switch_port", e.switch_port);
+  field("pid", e.pid);
+  field("process", e.process);
+  field("jobs", e.jobs);
+  field("match", e.match);
+}
+
+struct EndpointQuery {
+  std::string address;
+  std::optional<int> qp;
+  double time = 0;
+};
+
+// "GPU 3", "GPUs 2 and 3"; empty for none.
+template <class Index>
+std::string gpus_text(const std::vector<Index>& gpus) {
+  std::string text = gpus.empty() ? "" : gpus.size() == 1 ? "GPU " : "GPUs ";
+  for (size_t i = 0; i < gpus.size(); ++i)
+    text += (i == 0 ? "" : i + 1 == gpus.size() ? " and " : ", ") + std::to_string(gpus[i]);
+  return text;
+}
+
+}  // namespace gpuward

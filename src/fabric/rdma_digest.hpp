@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "core/finding.hpp"
+#include "fabric/rdma_line.hpp"
+
+namespace gpuward::fabric {
+
+// Folds the RDMA errors of NCCL's logs into one finding for each host, peer and status, in bounded memory. Not
+// thread-safe.
+class RdmaDigest {
+ public:
+  // Its time tells an error at start-up from one in the middle of a run.
+  void begin_log(std::string_view first_line) { began_ = time_in_line(first_line); }
+  // Whether the line was an RDMA error.
+  bool add(std::string_view line);
+
+  // In order of first appearance, and last the peer that most ranks name, if there is one.
+  Findings findings() const;
+
+ private:
+  struct Group {
+    RdmaLine first;
+    std::optional<double> into_log_s;
+    int64_t count = 0;
+  };
+  using Rank = std::pair<std::string, int>;  // The host and the process.
+
+  std::optional<Finding> common_peer() const;
+
+  std::optional<double> began_;
+  std::map<std::tuple<std::string, std::string, int, std::string>, size_t> index_;
+  std::vector<Group> groups_;
+  int64_t left_out_ = 0;
+  std::set<std::pair<std::string, Rank>> accusations_;  // A peer, and a rank that names it.
+};
+
+// "IBV_WC_RETRY_EXC_ERR"
+std::string status_name(int status);
+
+}  // namespace gpuward::fabric

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "hub/routes.hpp"
+
+// Reading a request's parameters. Each throws a Refusal that names what is wrong.
+namespace gpuward::hub {
+
+template <class T>
+T or_refuse(Result<T> result, int status) {
+  if (!result) throw Refusal{status, result.error()};
+  return std::move(*result);
+}
+
+template <class T>
+std::optional<T> number(const Call& call, std::string_view name, T least, T most) {
+  const std::string text = call.request.parameter(name);
+  const auto value = to_number<T>(text);
+  if (!text.empty() && !(value >= least && value <= most))
+    throw Refusal{400, fmt::format("{} must be a number from {} to {}", name, least, most)};
+  return value;
+}
+
+// The first choice is the default.
+inline std::string choice(const Call& call, std::string_view name, const Strings& choices) {
+  const std::string text = call.request.parameter(name);
+  if (!text.empty() && !has(choices, text))
+    throw Refusal{400, fmt::format("{} must be one of {}", name, join(choices, ", "))};
+  return text.empty() ? choices[0] : text;
+}
+
+inline store::Paging paging(const Call& call) {
+  return {number<int64_t>(call, "limit", 1, 1000).value_or(100), call.request.parameter("after")};
+}
+
+// For a list that is already in memory.
+template <class T>
+link::Page<T> page_from(const Call& call, std::vector<T> all) {
+  const size_t from = std::min(all.size(), number<size_t>(call, "after", 0, INT32_MAX).value_or(0));
+  const size_t to = std::min(all.size(), from + static_cast<size_t>(paging(call).limit));
+  link::Page<T> page{{}, to < all.size() ? std::optional(std::to_string(to)) : std::nullopt};
+  for (size_t i = from; i < to; ++i) page.items.push_back(std::move(all[i]));
+  return page;
+}
+
+template <class Read>
+auto read(const Call& call, Read reader) {
+  return call.services.context.database.read(reader);
+}
+
+}  // namespace gpuward::hub

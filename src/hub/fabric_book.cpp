@@ -1,0 +1,55 @@
+#include "hub/fabric_book.hpp"
+
+namespace gpuward::hub {
+
+FabricBook::FabricBook(std::map<std::string, fabric::NodeFabric> stored,
+                       std::span<const switches::Settings> configured) {
+  for (auto& [node, fabric] : stored) hear(node, std::move(fabric));
+  for (const auto& each : configured)
+    latest_.switches.push_back(std::make_shared<switches::Switch>(
+        switches::Switch{.name = each.name, .problems = {"it has not been asked yet"}}));
+}
+
+void FabricBook::hear(const std::string& node, fabric::NodeFabric fabric) {
+  fabric.time = 0;
+  fabric.owners.clear();
+  const std::lock_guard lock(mutex_);
+  auto& known = latest_.nodes[node];
+  if (known && *known == fabric) return;
+  known = std::make_shared<const fabric::NodeFabric>(std::move(fabric));
+  made_.reset();
+}
+
+void FabricBook::forget(const std::string& node) {
+  const std::lock_guard lock(mutex_);
+  if (latest_.nodes.erase(node) > 0) made_.reset();
+}
+
+void FabricBook::set_switch(size_t place, switches::Switch read) {
+  const std::lock_guard lock(mutex_);
+  auto& known = latest_.switches.at(place);
+  switches::note_rises(read, known.get());
+  known = std::make_shared<const switches::Switch>(std::move(read));
+  made_.reset();
+}
+
+std::shared_ptr<const Cabling> FabricBook::cabling() {
+  const std::lock_guard lock(mutex_);
+  if (made_) return made_;
+  const auto made = std::make_shared<Cabling>(latest_);
+  for (const auto& [node, fabric] : made->nodes) {
+    lossless::add_cables(node, *fabric, made->switches, made->cables);
+    Strings addresses = fabric->addresses;
+    for (const auto& nic : fabric->nics) {
+      for (const auto& gid : nic.gids) addresses.push_back(gid.address);
+    }
+    for (const auto& address : addresses) {
+      auto& owner = made->node_by_address.try_emplace(address, node).first->second;
+      if (owner != node) owner.clear();
+    }
+  }
+  lossless::compare_fellows(made->cables);
+  return made_ = made;
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,183 @@
+#include "hub/fabric_watch.hpp"
+
+#include <atomic>
+
+#include "lossless/incidents.hpp"
+#include "lossless/verify.hpp"
+#include "store/fabric.hpp"
+#include "store/jobs.hpp"
+#include "switches/reader.hpp"
+
+namespace gpuward::hub {
+namespace {
+
+constexpr size_t kPollers = 8;
+constexpr size_t kMostDrops = 2000;  // Stored at one look, and judged.
+constexpr double kRefresh = 5 * kMinute;
+
+std::string gist_of(const Findings& findings) {
+  std::string gist;
+  for (const auto& found : findings) {
+    gist += found.id + found.summary;
+    for (const auto& job : found.jobs) gist += " " + job.id;
+  }
+  return gist;
+}
+
+// A storage NIC serves no GPU. Where nothing says which NIC serves which, each serves all.
+bool uses(const link::NodeReport& report, const std::string& job, const Finding& found, bool knows_affinity) {
+  const auto gpus = found.get<std::vector<int64_t>>("gpus").value_or(std::vector<int64_t>{});
+  return std::ranges::any_of(report.gpus, [&](const link::GpuGlance& gpu) {
+    return has(gpu.jobs, job) && (!knows_affinity || std::ranges::count(gpus, gpu.index) > 0);
+  });
+}
+
+}  // namespace
+
+Result<> FabricWatch::poll_switches() {
+  const auto& all = context_.config.switches;
+  std::vector<Strings> problems(all.size());
+  std::atomic<size_t> next = 0;
+  {
+    std::vector<std::jthread> pollers(std::min(kPollers, all.size()));
+    for (auto& poller : pollers) {
+      poller = std::jthread([&] {
+        for (size_t i = next++; i < all.size(); i = next++) {
+          switches::Switch read = switches::read_switch(all[i], true);
+          if (read.ports.empty()) problems[i] = read.problems;
+          context_.fabric.set_switch(i, std::move(read));
+        }
+      });
+    }
+  }
+  const auto first = std::ranges::find_if_not(problems, &Strings::empty);
+  if (first == problems.end()) return {};
+  const auto others = std::count_if(first + 1, problems.end(), [](const Strings& each) { return !each.empty(); });
+  return failure("{}: {}{}", all[static_cast<size_t>(first - problems.begin())].name, first->front(),
+                 others > 0 ? fmt::format("; and {} more", others) : "");
+}
+
+Verdict FabricWatch::verdict_now(const lossless::Cable& cable, Verdict last) const {
+  const auto heard = context_.fleet.heard_from(cable.node);
+  return heard && !heard->is_silent(os::now().wall, context_.config.hub.silent_s) ? last
+                                                                                  : std::max(last, Verdict::Unknown);
+}
+
+lossless::Link FabricWatch::verify(const lossless::Cable& cable) const {
+  lossless::Link link = lossless::verify(cable, context_.config.fabric);
+  if (verdict_now(cable, Verdict::Ok) == Verdict::Ok) return link;
+  if (link.verdict == name(Verdict::Ok)) link.verdict = name(Verdict::Unknown);
+  link.notes.emplace_back("Its agent is silent, so the NIC's side is as it last was");
+  return link;
+}
+
+std::shared_ptr<const FabricWatch::Verified> FabricWatch::verified() {
+  const std::lock_guard lock(mutex_);
+  auto cabling = context_.fabric.cabling();
+  if (verified_ && verified_->cabling == cabling) return verified_;
+  Verified fresh{std::move(cabling)};
+  for (const auto& cable : fresh.cabling->cables) {
+    Findings own = lossless::findings_of(lossless::verify(cable, context_.config.fabric));
+    fresh.verdicts.push_back(worst(own));
+    for (auto& found : own) {
+      if (found.rule == Rule::QosMismatch) fresh.mismatches.push_back(std::move(found.as(Verdict::Warn)));
+    }
+  }
+  return verified_ = std::make_shared<const Verified>(std::move(fresh));
+}
+
+void FabricWatch::store_drops() {
+  auto drops = listener_.take();
+  if (drops.empty()) return;
+  if (drops.size() > kMostDrops) {
+    std::ranges::stable_sort(drops, std::greater(), [](const packets::Drop& drop) { return drop.flow.packets; });
+    drops.resize(kMostDrops);
+    for (auto& drop : drops) drop.is_lower_bound = true;
+  }
+  const auto cabling = context_.fabric.cabling();
+  lossless::name_ports(cabling->switches, cabling->cables, drops);
+  context_.database.write([&](store::Sqlite& sql) { store::add_drops(sql, drops); });
+}
+
+Findings FabricWatch::judge() {
+  const auto known = verified();
+  const Cabling& cabling = *known->cabling;
+  const double since = os::now().wall - context_.config.fabric.drop_window_s;
+  const auto lately =
+      context_.database.read([&](store::Sqlite& sql) { return store::drops_since(sql, since, kMostDrops); });
+  Findings findings = lossless::judge_drops(lately.drops, cabling.cables);
+  findings.insert(findings.end(), known->mismatches.begin(), known->mismatches.end());
+  Findings pauses;
+  for (const auto& [node, fabric] : cabling.nodes) {
+    const auto heard = context_.fleet.heard_from(node);
+    if (!heard || heard->is_silent(os::now().wall, context_.config.hub.silent_s)) continue;
+    std::ranges::copy_if(heard->report.findings, std::back_inserter(pauses), [](const Finding& found) {
+      return found.rule == Rule::Paused || found.rule == Rule::PauseStorm;
+    });
+  }
+  if (auto deadlock = lossless::judge_deadlock(pauses, cabling.switches)) findings.push_back(std::move(*deadlock));
+  std::erase_if(findings, [&](const Finding& found) { return has(context_.config.rules.ignore, info(found.rule).id); });
+  return findings;
+}
+
+// A job on one node sends nothing over the fabric, and a mere warning about settings is not a job's business.
+void FabricWatch::name_jobs(Findings& findings) const {
+  if (findings.empty()) return;
+  const auto cabling = context_.fabric.cabling();
+  const auto jobs = context_.database.read(store::jobs_without_card);
+  std::multimap<std::string_view, const JobRecord*> by_node;
+  for (const auto& job : jobs) {
+    if (job.record().end || job.record().nodes.size() < 2) continue;
+    for (const auto& node : job.record().nodes) by_node.emplace(node, &job.record());
+  }
+  for (auto& found : findings) {
+    const auto heard = context_.fleet.heard_from(found.node);
+    const auto fabric = cabling->nodes.find(found.node);
+    if (!heard || fabric == cabling->nodes.end() || found.get<std::string>("result") == "warn") continue;
+    const bool knows_affinity =
+        std::ranges::any_of(fabric->second->nics, [](const fabric::Nic& nic) { return !nic.gpus.empty(); });
+    for (auto [each, end] = by_node.equal_range(found.node); each != end; ++each) {
+      const JobRecord& job = *each->second;
+      if (found.get<std::string>("set_by_job").value_or(job.id) == job.id &&
+          uses(heard->report, job.id, found, knows_affinity))
+        found.jobs.push_back({job.cluster, job.id, job.attempt});
+    }
+  }
+}
+
+void FabricWatch::publish(Findings findings) {
+  std::map<std::string, Findings> by_node;
+  if (!published_) {
+    for (const auto& node : context_.database.read(store::nodes_with_fabric_findings)) by_node[node];
+  }
+  auto published = published_.value_or(std::map<std::string, Published>{});
+  for (const auto& [node, last] : published) by_node[node];
+  for (auto& found : findings) by_node[found.node].push_back(std::move(found));
+  std::erase_if(by_node, [&](const auto& entry) {
+    const auto last = published.find(entry.first);
+    return last != published.end() && last->second.gist == gist_of(entry.second) && !last->second.fresh_until.passed();
+  });
+  const double now = os::now().wall;
+  for (auto& [node, own] : by_node) {
+    published.erase(node);
+    if (!own.empty()) published.emplace(node, Published{gist_of(own), os::Deadline::in(kRefresh)});
+    for (auto& found : own) found.last_seen = found.last_seen.value_or(now);
+  }
+  if (!by_node.empty()) {
+    context_.database.write([&](store::Sqlite& sql) {
+      for (const auto& [node, own] : by_node) store::sync_findings(sql, store::fabric_owner_of(node), own, now);
+    });
+  }
+  published_ = std::move(published);
+}
+
+Result<> FabricWatch::look() {
+  store_drops();
+  Findings findings = judge();
+  name_jobs(findings);
+  publish(std::move(findings));
+  if (listener_.problem().empty()) return {};
+  return tl::unexpected(listener_.problem());
+}
+
+}  // namespace gpuward::hub

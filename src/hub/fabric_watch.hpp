@@ -1,0 +1,49 @@
+#pragma once
+
+#include "hub/context.hpp"
+#include "hub/drop_listener.hpp"
+
+namespace gpuward::hub {
+
+// Polls the switches, stores their drops, and keeps the hub's own findings about the fabric up to date.
+class FabricWatch {
+ public:
+  explicit FabricWatch(Context& context) : context_(context), listener_(context.config) {}
+
+  // Each of these two is for one thread.
+  Result<> poll_switches();
+  Result<> look();
+
+  // The rest are thread-safe.
+  DropListener& listener() { return listener_; }
+  // A link of a node whose agent is silent is not verified, whatever it last said.
+  lossless::Link verify(const lossless::Cable& cable) const;
+
+  struct Verified {
+    std::shared_ptr<const Cabling> cabling;
+    std::vector<Verdict> verdicts;  // Of each cable.
+    Findings mismatches;
+  };
+  // Judged again only when something has changed.
+  std::shared_ptr<const Verified> verified();
+  Verdict verdict_now(const lossless::Cable& cable, Verdict last) const;
+
+ private:
+  struct Published {
+    std::string gist;
+    os::Deadline fresh_until;
+  };
+
+  void store_drops();
+  Findings judge();
+  void name_jobs(Findings& findings) const;
+  void publish(Findings findings);
+
+  Context& context_;
+  DropListener listener_;
+  std::mutex mutex_;  // Guards the next.
+  std::shared_ptr<const Verified> verified_;
+  std::optional<std::map<std::string, Published>> published_;  // By node. Unknown after a restart.
+};
+
+}  // namespace gpuward::hub

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fabric/settings.hpp"
+#include "lossless/cable.hpp"
+
+namespace gpuward::lossless {
+
+// "R1" to "R12".
+Strings rule_names();
+
+// Judges a cable for the site's traffic and for each job's, and keeps each rule's worst. Pure.
+Link verify(const Cable& cable, const fabric::Settings& settings);
+
+}  // namespace gpuward::lossless

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "core/address.hpp"
+#include "core/result.hpp"
+#include "os/clock.hpp"
+#include "os/fd.hpp"
+
+namespace gpuward::os {
+
+// A UDP socket that only listens.
+class DatagramListener {
+ public:
+  // HOST:PORT; with no host, every IPv4 address.
+  static Result<DatagramListener> open(const std::string& address);
+
+  struct Received {
+    Address sender;
+    std::string_view bytes;  // In the caller's buffer.
+  };
+  std::optional<Received> receive(std::span<char> buffer, Deadline deadline) const;
+
+ private:
+  explicit DatagramListener(Fd socket) : socket_(std::move(socket)) {}
+  Fd socket_;
+};
+
+}  // namespace gpuward::os

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "packets/frame.hpp"
+#include "packets/summary.hpp"
+
+namespace gpuward::packets {
+
+// `span` follows the count of drops: "in the last 5 min".
+std::string render_text(const Summary& summary, std::string_view span);
+
+// "leaf01 Ethernet7": where it would have left or, if the switch does not say, where it came in.
+std::string place_of(const Drop& drop);
+
+// One tab-separated line for each RoCE packet, with the numbers as they are on the wire.
+constexpr std::string_view kPacketColumns =
+    "packet\tsource\tdestination\tsource_port\tdscp\tecn\topcode\tqp\tpsn\tsyndrome\n";
+void add_packet_line(uint64_t number, const Frame& frame, std::string& text);
+
+}  // namespace gpuward::packets

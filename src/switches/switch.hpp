@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "core/natural_order.hpp"
+#include "fabric/qos.hpp"
+
+// A switch, whatever its make. gpuward only ever reads one.
+namespace gpuward::switches {
+
+// One `[[switch]]` table; src/config/schema.cpp describes each setting.
+struct Settings {
+  std::string name;
+  std::string url;
+  std::string credentials_file;
+  std::string ca_file;
+  Strings files;
+  Strings sflow_addresses;
+  double timeout_s = 20;
+  int cell_bytes = 256;
+};
+
+struct Counters {
+  std::optional<int64_t> pauses_received;  // PFC frames.
+  std::optional<int64_t> pauses_sent;
+  std::optional<int64_t> ecn_marks;  // Absent where no queue marks.
+  std::optional<int64_t> watchdog_events;
+  std::optional<int64_t> discards;
+  std::map<int, int64_t> discards_by_priority;
+};
+void json_fields(Counters& c, auto&& field) {
+  field("pauses_received", c.pauses_received);
+  field("pauses_sent", c.pauses_sent);
+  field("ecn_marks", c.ecn_marks);
+  field("watchdog_events", c.watchdog_events);
+  field("discards", c.discards);
+}
+
+inline void add_to(std::optional<int64_t>& total, std::optional<int64_t> more) {
+  if (more >= 0) total = std::min(total.value_or(0), INT64_MAX - *more) + *more;
+}
+
+struct Port {
+  std::string alias;
+  std::optional<int64_t> index;  // Its ifIndex, by which sFlow names it.
+  std::optional<double> gbps;
+  std::optional<bool> is_up;
+  std::optional<double> cable_m;
+  std::string peer;  // What is at the other end.
+  std::string peer_port;
+  std::optional<bool> is_peer_a_switch;
+  bool is_configured = false;  // It is not only known from a counter.
+  fabric::Qos qos;
+  Counters totals;
+  Counters risen;  // Since the reading before.
+};
+
+struct Switch {
+  enum class Kind : uint8_t { Unknown, Eos, Sonic };
+
+  std::string name;
+  Kind kind = Kind::Unknown;
+  std::map<std::string, Port, NaturalOrder> ports;
+  Strings problems;  // What could not be read.
+  int cell_bytes = Settings{}.cell_bytes;
+
+  // By its name or its alias, as LLDP may give either.
+  const std::pair<const std::string, Port>* find_port(std::string_view wanted) const;
+};
+
+// "leaf01" is "LEAF01.example.org", but two addresses are not the same for starting alike.
+bool same_host(std::string_view a, std::string_view b);
+
+// Fills in each port's `risen`, and from that which priorities are discarding. With no reading before, only a counter
+// that is still zero is known not to have risen.
+void note_rises(Switch& now, const Switch* before);
+
+struct Oversubscription {
+  double down_gbps = 0;
+  double up_gbps = 0;
+};
+// Of a leaf's ports that are up, those to hosts against those to switches. Nothing, unless it has both and every such
+// port's speed is known. `is_switch` may know a peer that the switch does not.
+std::optional<Oversubscription> oversubscription_of(
+    const Switch& leaf, const std::function<std::optional<bool>(const std::string& port)>& is_switch);
+
+}  // namespace gpuward::switches

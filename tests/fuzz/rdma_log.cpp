@@ -1,0 +1,16 @@
+// A job's log is its user's text: whatever is in it, what is told of it is printable, and never critical.
+
+#include "fabric/rdma_digest.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace gpuward;
+  const std::string_view text(reinterpret_cast<const char*>(data), size);
+  fabric::RdmaDigest digest;
+  digest.begin_log(first_line(text));
+  for (const auto line : lines(text)) digest.add(line);
+  for (const auto& found : digest.findings()) {
+    const std::string told = found.node + " " + headline(found);
+    if (found.severity == Verdict::Critical || printable(told, 10'000) != told) abort();
+  }
+  return 0;
+}

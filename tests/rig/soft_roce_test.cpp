@@ -1,0 +1,95 @@
+#include "os/paths.hpp"
+#include "tests/support/hub.hpp"
+
+namespace gpuward {
+namespace {
+
+// Two machines with Debian's kernel and soft-RoCE, each with a real agent that reports to a hub out here.
+class SoftRoce : public testing::Test {
+ protected:
+  os::Child boot(int number) const {
+    const std::string name = fmt::format("guest{}", number);
+    const std::string root = path(name);
+    write(root + std::string(os::paths::kAgentToken), hub_.token("--node", name));
+    write(root + std::string(os::paths::kConfig),
+          fmt::format("slurm.node_name = '{}'\nhub.url = 'http://10.0.2.2:{}'\nagent.batch_s = 1\nfabric.survey_s = "
+                      "1\nstorage.disks = []\n",
+                      name, *after_last(hub_.url(), ":")));
+    const Ran packed = run({"sh", "-c", "\"$0\" \"$1\" \"$2\" \"$3\" >\"$3.cpio\"", source("tests/rig/guest/pack"),
+                            kernel_, os::install_prefix(), root});
+    if (packed.code != 0) throw std::runtime_error(packed.err);
+    Strings argv{*os::find_program("qemu-system-x86_64"), "-append",
+                 fmt::format("console=ttyS0 quiet panic=1 NUMBER={}", number)};
+    const std::string options = fmt::format(
+        "-accel tcg -m 512 -nodefaults -display none -no-reboot -serial file:{0}.log -kernel {1}/vmlinuz -initrd "
+        "{0}.cpio "
+        "-netdev stream,id=rdma,server={2},addr.type=unix,addr.path={3} -device "
+        "e1000,netdev=rdma,romfile=,mac=02:00:00:00:00:0{4} "
+        "-netdev user,id=hub,ipv6=off -device e1000,netdev=hub,romfile= -object "
+        "filter-dump,id=dump,netdev=rdma,file={0}.pcap",
+        root, kernel_, number == 1 ? "on" : "off", path("cable"), number);
+    for (const auto word : words(options)) argv.emplace_back(word);
+    return must(os::Child::start({argv, {"TZ=UTC"}}, {-1, STDOUT_FILENO, STDERR_FILENO}));
+  }
+
+  struct Peer {
+    int pid, qp, status;
+  };
+  Peer peer(int guest, const std::string& scenario) const {
+    const std::string log = read(path(fmt::format("guest{}.log", guest)));
+    const auto fields = words(first_line(after(log, "peer " + scenario).value_or("")));
+    if (fields.size() < 6) throw std::runtime_error(log);
+    return {*to_number<int>(fields[1]), *to_number<int>(fields[3]), *to_number<int>(fields[5])};
+  }
+
+  std::string path(const std::string& name) const { return scratch_.path() + "/" + name; }
+
+  const std::string kernel_ = os::environment_variable("GPUWARD_GUEST_KERNEL");
+  sim::TemporaryDirectory scratch_;
+  TestHub hub_{"fabric.survey_s = 1"};
+};
+
+TEST_F(SoftRoce, EachErrorIsTiedToItsProcessAndJobAfterTheyHaveGone) {
+  REQUIRE(os::exists(kernel_ + "/vmlinuz") && os::find_program("qemu-system-x86_64"),
+          "QEMU, and the kernel that `./dev test` fetches");
+  os::Child first = boot(1);
+  ASSERT_TRUE(eventually([&] { return os::exists(path("cable")); }));
+  os::Child second = boot(2);
+  const auto deadline = os::Deadline::in(270);
+  ASSERT_EQ(first.wait(deadline), 0) << read(path("guest1.log")) << read(path("guest2.log"));
+  ASSERT_EQ(second.wait(deadline), 0) << read(path("guest2.log"));
+
+  const Ran ran = hub_.command({"fabric", "drops", "--json", "--hub", hub_.url(), path("guest1.pcap")});
+  ASSERT_EQ(ran.code, 0) << ran.err;
+  const Json told = Json::parse(ran.out);
+  Strings failed;
+  for (const Json& flow : told["flows"]) {
+    const Json& end = flow["destination"];
+    if (flow["status"] != "")
+      failed.push_back(dump(Json::array(
+          {flow["status"], end["node"], flow["qp"], end["pid"], end["process"], end["jobs"], end["match"]})));
+  }
+  // A NAK goes to the requester's queue pair, and a request that nothing answers to the responder's.
+  const auto expected = [&](const char* status, int guest, const char* scenario, const char* job) {
+    const Peer own = peer(guest, scenario);
+    return dump(Json::array(
+        {status, fmt::format("guest{}", guest), own.qp, own.pid, "soft-roce-peer", Json::array({job}), "qp"}));
+  };
+  EXPECT_THAT(failed, UnorderedElementsAre(expected("IBV_WC_REM_ACCESS_ERR", 1, "stale-key", "72"),
+                                           expected("IBV_WC_RNR_RETRY_EXC_ERR", 1, "no-receive", "73"),
+                                           expected("IBV_WC_RETRY_EXC_ERR", 2, "no-answer", "74")))
+      << ran.out;
+  for (const auto& [scenario, status] :
+       {std::pair("healthy", 0), {"stale-key", 10}, {"no-receive", 13}, {"no-answer", 12}})
+    EXPECT_EQ(peer(1, scenario).status, status) << scenario;
+
+  // The real counters rose, the real GIDs were read, and DCB was asked for in vain.
+  EXPECT_THAT(hub_.get("findings?state=all&node=guest1").dump(), HasSubstr("retry_exceeded_err rose by 1"));
+  const Json link = hub_.get("fabric/links?node=guest2")["items"].at(0);
+  EXPECT_EQ(link["rows"][10]["host"]["value"], "1: v2 192.0.2.2");
+  EXPECT_EQ(link["rows"][0]["result"], "not-verified");
+  EXPECT_THAT(link["notes"].dump(), HasSubstr("does not tell its DCB settings"));
+}
+
+}  // namespace
+}  // namespace gpuward

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "tests/support/support.hpp"
+#include "why/explain.hpp"
+
+// Job 4812, on five nodes, as `why` is told of it.
+namespace gpuward::why {
+
+using diagnosis::Ending;
+using diagnosis::Pattern;
+using diagnosis::Stall;
+using diagnosis::Who;
+
+constexpr double kNow = 1'800'000'000;
+const diagnosis::Settings kSettings;
+
+// Eight to a node.
+inline Who rank(int number) {
+  return {number, fmt::format("gpu{}", number / 8 + 1), 1000 + number, {fmt::format("GPU-{}", number), number % 8}};
+}
+
+inline Case running() {
+  Case known{JobRecord{.id = "4812",
+                       .state = "RUNNING",
+                       .start = {kNow - kHour},
+                       .nodes = {"gpu1", "gpu2", "gpu3", "gpu4", "gpu5"},
+                       .gpus = 40},
+             kNow};
+  known.analysis = {.ranks = 40, .expected = 40, .is_timed = true};
+  return known;
+}
+
+inline Case ended(Case known, const std::string& state) {
+  known.job->state = state;
+  known.job->end = Instant{kNow};
+  return known;
+}
+
+inline Case stalled(Ending ending, double seconds = 20, std::vector<Who> ranks = {rank(37)}) {
+  Case known = running();
+  known.analysis.stall = Stall{seconds, 1, 39, {{ending, std::move(ranks), "is late", {"rank 0 waits for rank 37"}}}};
+  return known;
+}
+
+inline Case slowed(Pattern pattern = Pattern::Straggler, std::vector<Who> ranks = {rank(37)}) {
+  Case known = running();
+  known.analysis.slowness = {{pattern, std::move(ranks), 0.25, 1800, 0.96, 0.05, 0.25}};
+  return known;
+}
+
+inline Finding seen(Finding found, const std::string& node, double from_ago, double to_ago) {
+  found.node = node;
+  found.first_seen = kNow - from_ago;
+  found.last_seen = kNow - to_ago;
+  if (found.gpu || found.severity == Verdict::Critical) found.jobs = {{"", "4812"}};
+  return found;
+}
+
+inline Case with(Case known, Finding event) {
+  known.events.push_back(std::move(event));
+  return known;
+}
+
+}  // namespace gpuward::why

@@ -1,0 +1,129 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { bytes, capitalised, dotted } from "../format";
+import type { Verdict } from "../model/common";
+import type { Link, RuleRow, Side } from "../model/fabric";
+import { Facts } from "../ui/figures";
+import { NodeLink } from "../ui/site";
+import { Prose, Sentences } from "../ui/text";
+import { VerdictIcon } from "../ui/verdict";
+
+const VERDICTS: Partial<Record<RuleRow["result"], Verdict>> = {
+  pass: "ok",
+  "not-verified": "unknown",
+  warn: "warn",
+  fail: "critical",
+};
+
+function SideCell({ side: { value, source } }: { side: Side }): VNode {
+  return (
+    <td>
+      {value === "" ? (
+        <span class="hint">unknown</span>
+      ) : (
+        <>
+          {value} <span class="hint">{source}</span>
+        </>
+      )}
+    </td>
+  );
+}
+
+function RuleLine({ row }: { row: RuleRow }): VNode {
+  const verdict = VERDICTS[row.result];
+  return (
+    <tr class={row.problem ? `broken ${verdict}` : undefined}>
+      <th scope="row">
+        <code>{row.rule}</code> {row.setting}
+      </th>
+      <SideCell side={row.host} />
+      <SideCell side={row.switch} />
+      <td class="result">
+        {verdict && <VerdictIcon verdict={verdict} />} {row.result.replace("-", " ")}
+      </td>
+    </tr>
+  );
+}
+
+function Detail({ link }: { link: Link }): VNode {
+  const broken = link.rows.filter(({ problem }) => problem);
+  const room = link.headroom;
+  return (
+    <div class="finding-detail">
+      <Sentences
+        texts={broken.map(
+          (row) => `${row.rule}: ${capitalised(row.problem)}, so ${row.consequence}. Change: ${row.fix}.`,
+        )}
+      />
+      {link.rows.length > 0 && (
+        <div class="scrolls">
+          <table class="ends">
+            <thead>
+              <tr>
+                <th>Rule</th>
+                <th>NIC</th>
+                <th>Switch port</th>
+                <th>Result</th>
+              </tr>
+            </thead>
+            <tbody>
+              {link.rows.map((row) => (
+                <RuleLine key={row.rule} row={row} />
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+      {room && (
+        <Facts
+          facts={[
+            ["Headroom", bytes(room.bytes)],
+            ["Estimated need, at the full MTU", bytes(room.needed_at_mtu_bytes)],
+            ["With the packets in use", room.needed_in_use_bytes !== null && bytes(room.needed_in_use_bytes)],
+          ]}
+        />
+      )}
+      <Sentences texts={link.notes.map((note) => `${note}.`)} kind="footnotes" />
+    </div>
+  );
+}
+
+function gist({ rows, verdict }: Link): string {
+  const worst = rows.find(({ result }) => result === "fail") ?? rows.find(({ result }) => result === "warn");
+  if (worst) return capitalised(worst.problem);
+  if (rows.length === 0) return "Not RoCE";
+  const unknown = rows.filter(({ result }) => result === "not-verified").map(({ rule }) => rule);
+  return verdict === "ok" ? "Verified" : `Not verified${unknown.length > 0 ? `: ${unknown.join(", ")}` : ""}`;
+}
+
+function LinkRow({ link, startsOpen }: { link: Link; startsOpen: boolean }): VNode {
+  const [isOpen, setOpen] = useState(startsOpen);
+  return (
+    <details class="finding" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <VerdictIcon verdict={link.verdict} />
+        <span class="what">
+          <b>
+            <NodeLink name={link.node} /> {link.nic}
+            {link.switch && ` – ${link.switch} ${link.port}`}
+          </b>{" "}
+          <Prose text={gist(link)} />
+        </span>
+        <span class="about">{dotted(link.interface, link.gpus.length > 0 && `GPU ${link.gpus.join(", ")}`)}</span>
+      </summary>
+      {isOpen && <Detail link={link} />}
+    </details>
+  );
+}
+
+/** The first that fails starts open. */
+export function LinkList({ links }: { links: Link[] }): VNode {
+  const first = links.find(({ verdict }) => verdict === "critical");
+  return (
+    <div class="findings">
+      {links.map((link) => (
+        <LinkRow key={`${link.node} ${link.nic}`} link={link} startsOpen={link === first} />
+      ))}
+    </div>
+  );
+}

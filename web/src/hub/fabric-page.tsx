@@ -1,0 +1,135 @@
+import type { VNode } from "preact";
+import { DropsPanel } from "../fabric/drops";
+import { LinkList } from "../fabric/links";
+import { SwitchPanels } from "../fabric/switches";
+import { counted, whole } from "../format";
+import { worstFirst } from "../model/common";
+import type { Drops, Fabric, Link, Switch } from "../model/fabric";
+import { Choice, Pager, Search } from "../ui/controls";
+import { Stat } from "../ui/figures";
+import { FindingList } from "../ui/findings";
+import { Empty, Panel } from "../ui/panel";
+import { useSlice } from "../ui/use-slice";
+import { get, getAll } from "./api";
+import { Loaded } from "./loaded";
+import { useQueryState } from "./route";
+import { useLive, usePages } from "./use-live";
+import { useSettled } from "./use-settled";
+
+const STATES: [string, string][] = [
+  ["", "Mismatched"],
+  ["all", "All"],
+];
+
+interface Overview {
+  fabric: Fabric;
+  drops: Drops;
+  switches: Switch[];
+}
+
+async function loadOverview(signal: AbortSignal): Promise<Overview> {
+  const [fabric, drops, switches] = await Promise.all([
+    get<Fabric>("fabric", {}, signal),
+    get<Drops>("fabric/drops", {}, signal),
+    getAll<Switch>("fabric/switches", {}, signal),
+  ]);
+  return { fabric, drops, switches };
+}
+
+function Totals({ fabric: f, drops }: Overview): VNode {
+  const count = (rule: string): number => f.findings.filter((finding) => finding.rule === rule).length;
+  const storms = count("fabric.pause_storm");
+  return (
+    <dl class="stats six" aria-label="Totals">
+      <Stat label="Active ports" text={whole(f.ports)} detail={`${whole(f.roce_links)} of them RoCE`} />
+      <Stat
+        label="Verified links"
+        text={whole(f.ok)}
+        detail={`${whole(f.unknown)} not fully verified`}
+        ratio={f.roce_links ? f.ok / f.roce_links : null}
+      />
+      <Stat
+        label="Failing links"
+        text={whole(f.critical)}
+        detail={`${whole(f.warn)} with warnings`}
+        tone={f.critical > 0 && "critical"}
+      />
+      <Stat
+        label="Pause storms"
+        text={whole(storms)}
+        detail={counted(count("fabric.paused"), "paused port")}
+        tone={storms > 0 && "critical"}
+      />
+      <Stat
+        label="Dropped packets"
+        text={whole(drops.dropped)}
+        detail={`${drops.lower_bound ? "or more, " : ""}in the last hour`}
+        tone={drops.dropped > 0 && "warn"}
+      />
+      <Stat label="Switches" text={whole(f.switches)} detail="configured" />
+    </dl>
+  );
+}
+
+function Troubles({ fabric }: { fabric: Fabric }): VNode | null {
+  const { shown, paging } = useSlice(worstFirst(fabric.findings), 8);
+  if (shown.length === 0) return null;
+  return (
+    <Panel title="Findings" hint="A port that the network pauses is a victim. Look for a storm's source first.">
+      <FindingList findings={shown} />
+      <Pager {...paging} />
+    </Panel>
+  );
+}
+
+function Links({ query }: { query: URLSearchParams }): VNode {
+  const [state, setState] = useQueryState(query, "state");
+  const [node, setNode] = useQueryState(query, "node");
+  const { live, paging } = usePages<Link>("fabric/links", {
+    state: state || "broken",
+    node: useSettled(node),
+    limit: 16,
+  });
+  const tools = (
+    <div class="tools short">
+      <Search label="Node name" value={node} onChange={setNode} />
+      <Choice label="Links" options={STATES} value={state} onChange={setState} />
+    </div>
+  );
+  return (
+    <Panel title="Links" hint="Each NIC against the switch port that it is cabled to." tools={tools}>
+      <Loaded live={live}>
+        {({ items }) =>
+          items.length > 0 ? (
+            <LinkList links={items} />
+          ) : (
+            <Empty>{state ? "There are no such links." : "No link is known to be mismatched."}</Empty>
+          )
+        }
+      </Loaded>
+      <Pager {...paging} />
+    </Panel>
+  );
+}
+
+export function FabricPage({ query }: { query: URLSearchParams }): VNode {
+  const live = useLive("fabric", loadOverview);
+  return (
+    <>
+      <header class="heading">
+        <h1>Fabric</h1>
+      </header>
+      <Loaded live={live}>
+        {(overview) => (
+          <>
+            <Totals {...overview} />
+            <Troubles fabric={overview.fabric} />
+            <Links query={query} />
+            <DropsPanel drops={overview.drops} />
+            <SwitchPanels switches={overview.switches} />
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}
