@@ -56,5 +56,6 @@ void bench_accuracy(const Options& options);
 void bench_fabric_accuracy(const Options& options);
 void bench_analysis();
 void bench_capture();
+void bench_collectors(const Options& options);
 
 }  // namespace gpuward::bench

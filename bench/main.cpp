@@ -13,13 +13,14 @@ int main(int argc, char** argv) {
     } else if ((argument == "--seed" || argument == "--jobs") && i + 1 < argc && to_number<uint64_t>(argv[i + 1])) {
       (argument == "--seed" ? options.seed : options.jobs) = *to_number<uint64_t>(argv[++i]);
     } else if (has(Strings{"hooks", "agent", "logs", "hub", "report", "plugin", "accuracy", "fabric", "analysis",
-                           "capture"},
+                           "capture", "collectors"},
                    argument)) {
       chosen.push_back(argument);
     } else {
       fmt::print(
           "Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [plugin] [accuracy] [fabric] [analysis] [capture]\n"
-          "       [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR] [--seed FIRST] [--jobs COUNT]\n");
+          "       [collectors] [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR] [--seed FIRST] [--jobs "
+          "COUNT]\n");
       fmt::print("Exits 1 if a target is missed.\n");
       return argument == "--help" ? 0 : 3;
     }
@@ -37,6 +38,7 @@ int main(int argc, char** argv) {
     if (chosen.empty() || has(chosen, "accuracy") || has(chosen, "fabric")) bench::bench_fabric_accuracy(options);
     if (chosen.empty() || has(chosen, "analysis")) bench::bench_analysis();
     if (chosen.empty() || has(chosen, "capture")) bench::bench_capture();
+    if (chosen.empty() || has(chosen, "collectors")) bench::bench_collectors(options);
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());
     return 3;

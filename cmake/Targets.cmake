@@ -1,19 +1,21 @@
 add_custom_target(product)
 
 # The build tree has the layout of an installation, because executables find their helpers relative to themselves.
+# Any further arguments go to install().
 function(gpuward_place target directory)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${directory}
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${directory})
-  install(TARGETS ${target} RUNTIME DESTINATION ${directory} LIBRARY DESTINATION ${directory})
+  install(TARGETS ${target} DESTINATION ${directory} ${ARGN})
   add_dependencies(product ${target})
 endfunction()
 
-# gpuward_executable(NAME DIRECTORY SOURCES ... USES ...)
+# gpuward_executable(NAME DIRECTORY [COMPONENT PACKAGE] SOURCES ... USES ...)
 function(gpuward_executable name directory)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "COMPONENT" "SOURCES;USES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_USES})
-  gpuward_place(${name} ${directory})
+  list(TRANSFORM ARG_COMPONENT PREPEND "COMPONENT;")
+  gpuward_place(${name} ${directory} ${ARG_COMPONENT})
 endfunction()
 
 # The same for what only developers run. It sits beside the product, and is not installed.

@@ -217,6 +217,8 @@ DEVICE_CALL(nvmlDeviceGetCurrentClocksEventReasons, (uint64_t* out),
             return give(out, t.gpu.clock_events | (t.load() == 0)))
 DEVICE_CALL(nvmlDeviceGetMaxClockInfo, (unsigned clock, unsigned* out),
             return give(out, clock == kClockMemory ? t.model.memory_mhz : t.model.max_sm_mhz))
+DEVICE_CALL(nvmlDeviceGetApplicationsClock, (unsigned clock, unsigned* out),
+            return give(out, clock == kClockMemory ? t.model.memory_mhz : t.model.max_sm_mhz))
 DEVICE_CALL(nvmlDeviceGetClockInfo, (unsigned clock, unsigned* out),
             const unsigned busy = t.model.max_sm_mhz * clock_percent(t.gpu) / 100;
             return give(out, clock == kClockMemory ? t.model.memory_mhz

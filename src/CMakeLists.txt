@@ -1,6 +1,6 @@
 gpuward_folder(core USES fmt::fmt tl::expected nlohmann_json::nlohmann_json)
 target_compile_definitions(core PUBLIC GPUWARD_VERSION="${PROJECT_VERSION}")
-gpuward_folder(os USES core Threads::Threads ZLIB::ZLIB CURL::libcurl OpenSSL::SSL Boost::headers)
+gpuward_folder(os USES core Threads::Threads ZLIB::ZLIB CURL::libcurl OpenSSL::SSL Boost::headers PkgConfig::RE2 ${CCTZ_LIBRARY})
 # The lean executables take only some of its files, and so need neither libcurl nor OpenSSL.
 set_target_properties(os PROPERTIES UNITY_BUILD OFF)
 
@@ -19,7 +19,7 @@ gpuward_folder(hook USES os)
 gpuward_folder(pages USES core)
 gpuward_embed_web(pages pages/pages.cpp)
 gpuward_folder(series USES core PkgConfig::ZSTD)
-gpuward_folder(sinks USES series Snappy::snappy)
+gpuward_folder(sinks USES os series Snappy::snappy)
 gpuward_folder(link USES os PkgConfig::MUNGE)
 gpuward_folder(store USES link series fabric packets SQLite::SQLite3 simdjson::simdjson)
 gpuward_folder(report USES core)
@@ -29,15 +29,21 @@ gpuward_folder(traces USES diagnosis importer nccl)
 gpuward_folder(why USES diagnosis report)
 
 gpuward_folder(remediation USES slurm)
-gpuward_folder(config USES gpu lossless host nccl remediation report diagnosis store tomlplusplus::tomlplusplus)
+gpuward_folder(checks USES gpu host kernel slurm)
+gpuward_folder(collectors USES host sinks slurm)
+gpuward_folder(config USES checks collectors gpu lossless host nccl remediation report diagnosis store tomlplusplus::tomlplusplus)
 gpuward_folder(node USES config kernel hook why)
 gpuward_folder(agent USES node sinks)
 gpuward_folder(hub USES config pages why OpenSSL::Crypto)
 gpuward_folder(cli USES agent hub importer traces)
+gpuward_folder(compat USES node yaml-cpp)
 
 gpuward_executable(gpuward bin SOURCES cli/main.cpp USES cli CLI11::CLI11)
 gpuward_executable(gpuward-nvml libexec/gpuward SOURCES gpu/nvml/main.cpp USES gpu)
 gpuward_executable(gpuward-hook-worker libexec/gpuward SOURCES node/worker_main.cpp USES node)
+foreach(command health_checks gcm fsacct)
+  gpuward_executable(${command} bin COMPONENT gcm SOURCES compat/${command}_main.cpp USES compat)
+endforeach()
 
 # The three hooks are static. They start in a fraction of the time, and a missing library, which would make the loader
 # exit 127 and Slurm drain the node, cannot stop them.

@@ -1,5 +1,6 @@
 find_package(pugixml REQUIRED)
 gpuward_tool(gpuward-gpu-check SOURCES gpu_check.cpp USES gpu pugixml::pugixml)
+gpuward_tool(gpuward-sim-probe SOURCES ../probe/main.cpp ../sim/probe_device.cpp USES probe)
 gpuward_tool(gpuward-reference SOURCES reference.cpp USES node sinks)
 
 # The check against real NCCL: a driver, its ranks, a plugin that records NCCL's calls, and what its own test runs it on.

@@ -17,6 +17,8 @@ ldd "$bundle"/bin/* "$bundle/libexec/gpuward/gpuward-nvml" | awk '$2 == "=>" { p
     esac
   done
 
+[[ ! -e $build/bin/gpuward-probe ]] || cp "$build/bin/gpuward-probe" "$bundle/bin/"
+
 cat >"$bundle/run" <<'RUN'
 #!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)
@@ -25,7 +27,7 @@ export LD_LIBRARY_PATH="$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 "$here/bin/gpuward-gpu-check" --help >/dev/null 2>&1 || LD_LIBRARY_PATH="$here/lib/fallback:$LD_LIBRARY_PATH"
 case ${1:--} in -*)
   echo "Usage: run RESULTS_DIR [ROOT] [--nccl LIBRARY] [--only PATTERN]... [--limit-s 60]"
-  echo "Holds NVML against nvidia-smi, and then the NCCL plugin against real NCCL. Exits 1 if either fails."
+  echo "Holds NVML against nvidia-smi, runs the probe, and holds the NCCL plugin against real NCCL. Exits 1 if any fails."
   [ "${1:-}" = --help ] && exit 0
   exit 3 ;;
 esac
@@ -36,6 +38,14 @@ case ${1:--} in
   *) root=$1; shift; "$here/bin/gpuward-gpu-check" "$results" "$root" ;;
 esac
 nvml=$?
+echo
+# A simulated root has no CUDA.
+if [ -x "$here/bin/gpuward-probe" ] && [ -z "${root:-}" ]; then
+  if "$here/bin/gpuward-probe" >"$results/probe.json"; then echo "pass     probe"; else echo "FAIL     probe"; nvml=$((nvml > 1 ? nvml : 1)); fi
+  cat "$results/probe.json"
+else
+  echo "not run  probe: it needs nvcc where the bundle is built, and a real GPU"
+fi
 echo
 "$here/bin/gpuward-nccl-check" "$results" "$@"
 nccl=$?

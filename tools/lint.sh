@@ -18,7 +18,7 @@ tidy() {
   touch "$cache/$key"
 }
 
-mapfile -t cpp < <(sources '*.cpp' '*.hpp')
+mapfile -t cpp < <(sources '*.cpp' '*.hpp' '*.cu')
 web() { (cd web && "node_modules/.bin/$1" "${@:2}"); }
 readonly WEB_CODE='**/*.{ts,tsx,js,css}'
 cmake --build build --target web-tools >&2

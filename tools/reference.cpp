@@ -46,15 +46,18 @@ std::string config_page() {
   Config config;
   host::SiteCheck site;
   switches::Settings leaf;
+  sinks::Settings sink;
   return page("Configuration",
               "`/etc/gpuward/gpuward.toml`, or the file named by `--config`; at most 1 MiB. It is optional, and an "
               "unknown key is an error.\nThe agent reads it when it starts, and hooks use a running agent's, so "
-              "restart the agent after a change.") +
+              "restart the agent after a change. Any key can also be set [for some "
+              "hosts](../checks.md#one-file-for-a-mixed-cluster).") +
          setting_rows(settings_of(config)) +
          "\n## Site checks\n\nOne `[[site_check]]` table for each; see [Checks](../checks.md#site-checks).\n" +
          setting_rows(settings_of(site)) +
          "\n## Switches\n\nOne `[[switch]]` table for each; see [Verifying RoCE](../fabric-verify.md#switches).\n" +
-         setting_rows(settings_of(leaf));
+         setting_rows(settings_of(leaf)) + "\n## Sinks\n\nOne `[[sink]]` table for each; see [Sinks](../sinks.md).\n" +
+         setting_rows(settings_of(sink));
 }
 
 std::string rules_page() {

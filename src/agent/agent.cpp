@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "agent/exports.hpp"
 #include "agent/hook_server.hpp"
 #include "agent/node_report.hpp"
 #include "agent/ranks.hpp"
@@ -65,14 +66,16 @@ class Agent {
         rank_reader_(monitor_),
         ranks_([this](Depth) { return read_ranks(); }, 5) {
     if (Uplink::is_wanted(config_)) uplink_.emplace(config_, root, [this] { return monitor_.node_name(); });
+    exports_.emplace(config_, root, monitor_.node_name(), [this] { return latest_view(); });
     if (auto read = profiling_source(config_, root)) profiling_.emplace(std::move(read), 5);
     const auto slurm = slurm::Client::open(root, config_.slurm);
     if (!slurm || !slurm->is_installed() || !config_.slurm.look_up_jobs) return;
     lookups_.emplace(
         [this, slurm](Depth) {
-          return monitor_.jobs().look_up_next(*slurm, monitor_.node_name(), config_.agent.export_job_name).map([] {
-            return true;
-          });
+          return monitor_.jobs()
+              .look_up_next(*slurm, monitor_.node_name(),
+                            config_.agent.export_job_name || !config_.agent.otlp_listen.empty())
+              .map([] { return true; });
         },
         kMinute);
   }
@@ -86,7 +89,9 @@ class Agent {
     if (!view) return {.status = 503, .body = "The first sample is not in yet.\n"};
     SampleSet samples = to_samples(*view, config_, os::uptime());
     if (uplink_) uplink_->describe(samples);
-    return {200, std::string(sinks::kPrometheusContentType), sinks::to_prometheus(samples)};
+    return {200, std::string(sinks::kPrometheusContentType),
+            sinks::to_prometheus(samples) +
+                sinks::to_prometheus(exports_->more_metrics(samples, view->snapshot.assessment.node))};
   }
 
   void run(HookServer& hooks, int stop_signals) {
@@ -156,7 +161,7 @@ class Agent {
       if (latest.current()) view->profiling = latest.value;
     }
     if (lookups_ && lookups_->latest().health.duration) view->more_collectors["slurm"] = lookups_->latest().health;
-    log_changes(*view);
+    tell_changes(*view);
     responder_->offer(view->snapshot.assessment);
     if (uplink_) uplink_->add_report(to_report(*view, config_));
     if (const auto& nics = view->snapshot.observed.fabric;
@@ -173,17 +178,20 @@ class Agent {
     uplink_->add_samples(view_->snapshot.assessment.time.wall, samples);
   }
 
-  void log_changes(const View& view) const {
-    const Findings none;
-    const Findings& before = view_ ? view_->snapshot.assessment.findings : none;
-    const Findings& now = view.snapshot.assessment.findings;
+  void tell_changes(const View& view) {
+    const Findings before = view_ ? view_->findings() : Findings{};
+    const Findings now = view.findings();
     for (const auto& each : now) {
       const Finding* known = find_by_id(before, each.id);
-      if (!known || known->severity != each.severity)
-        os::log("{} {} {}", name(each.severity), info(each.rule).id, headline(each));
+      if (known && known->severity == each.severity) continue;
+      os::log("{} {} {}", name(each.severity), info(each.rule).id, headline(each));
+      exports_->add_finding(each);
     }
-    for (const auto& each : before) {
-      if (!find_by_id(now, each.id)) os::log("closed {} {}", info(each.rule).id, part_label(each));
+    for (Finding each : before) {
+      if (find_by_id(now, each.id)) continue;
+      os::log("closed {} {}", info(each.rule).id, part_label(each));
+      each.closed_at = view.snapshot.assessment.time.wall;
+      exports_->add_finding(std::move(each));
     }
     for (const auto& [collector, health] : view.more_collectors) {
       const bool known = view_ && view_->more_collectors.contains(collector) &&
@@ -211,6 +219,7 @@ class Agent {
 
   std::mutex mutex_;  // Other threads read the view that the main thread replaces.
   std::shared_ptr<const View> view_;
+  std::optional<Exports> exports_;  // Its threads read the view.
 };
 
 }  // namespace
@@ -223,7 +232,13 @@ Result<> run(Config config, const os::Root& root, const std::string& config_path
   const os::Fd stop_signals = os::catch_stop_signals();
   mallopt(M_ARENA_MAX, 2);  // The threads are mostly idle, and an arena each would only hold memory.
 
-  Agent agent(config, root);
+  std::optional<Agent> started;
+  try {
+    started.emplace(config, root);
+  } catch (const std::runtime_error& error) {
+    return failure("{}", error.what());
+  }
+  Agent& agent = *started;
   const auto server =
       os::HttpServer::start(config.agent.listen, [&](const os::HttpRequest& request) { return agent.answer(request); });
   if (!server) return failure("{}; see agent.listen", server.error());

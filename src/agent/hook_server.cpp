@@ -46,7 +46,9 @@ void HookServer::serve(os::Channel& channel) {
   const std::lock_guard lock(mutex_);
   for (const auto& check : run.assessment.checks) {
     const auto& sites = monitor_.config().site_checks;
-    if (check.name != "dcgm" && std::ranges::count(sites, check.name, &host::SiteCheck::name) == 0) continue;
+    if (check.name != "dcgm" && !checks::find_check(check.name) &&
+        std::ranges::count(sites, check.name, &host::SiteCheck::name) == 0)
+      continue;
     Findings& kept = findings_by_check_[check.name] = run.assessment.findings;
     std::erase_if(kept, [&](const Finding& each) { return each.check != check.name; });
   }

@@ -21,10 +21,14 @@ void list_checks(const Config& config, bool as_json) {
       const bool runs = has(checks_of(config, *profile), each.name) && (each.name != "dcgm" || profile->dcgm_level > 0);
       if (runs) profiles.push_back(profile->name);
     }
-    list.push_back({{"name", each.name}, {"description", each.description}, {"profiles", profiles}});
-    const std::string where = profiles.size() == 4 ? ""
-                              : profiles.empty()   ? " [in no profile]"
-                                                   : " [" + join(profiles, ", ") + "]";
+    list.push_back({{"name", each.name},
+                    {"description", each.description},
+                    {"profiles", profiles},
+                    {"needs", each.needs.empty() ? Json() : Json(each.needs)}});
+    const std::string where = !each.needs.empty()    ? " (off until the config has " + each.needs + ")"
+                              : profiles.size() == 4 ? ""
+                              : profiles.empty()     ? " [in no profile]"
+                                                     : " [" + join(profiles, ", ") + "]";
     if (!as_json) print(fmt::format("{:{}}  {}{}\n", each.name, width, printable(each.description), where));
   }
   if (as_json) print(dump({{"checks", list}}, 2) + "\n");

@@ -27,6 +27,7 @@ struct CheckOptions {
 struct InitOptions {
   bool force = false;
   bool dry_run = false;
+  bool manifest = false;
 };
 
 struct ReportOptions {

@@ -1,3 +1,4 @@
+#include "checks/manifest.hpp"
 #include "cli/commands.hpp"
 #include "core/json.hpp"
 #include "node/monitor.hpp"
@@ -131,17 +132,25 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
   const node::Request request{.checks = {"gpu", "kernel", "fabric", "host"}, .deadline = os::Deadline::in(70)};
   const auto [observed, assessment] =
       monitor.judge_latest(request, monitor.sources().refresh(request.checks, Depth::Full, request.deadline));
+  const std::string manifest_path = os::parent_of(path) + "/manifest.json";
   const bool writes = !kept && !options.dry_run;
+  const bool writes_manifest = options.manifest && !options.dry_run && (options.force || !os::exists(manifest_path));
   for (const auto& each : assessment.findings) {
     const bool lowers_the_bar = each.rule == Rule::NvlinkDown || each.rule == Rule::PcieLink ||
                                 (each.rule == Rule::Unknown && each.check == "gpu");
-    if (writes && !options.force && (each.severity == Verdict::Critical || lowers_the_bar)) {
+    if ((writes || writes_manifest) && !options.force && (each.severity == Verdict::Critical || lowers_the_bar)) {
       return failure("this node is no healthy example ({} {}); repair it, use another, or pass --force",
                      info(each.rule).id, headline(each));
     }
   }
 
-  const std::string draft = draft_config(observed, root);
+  const std::string draft =
+      draft_config(observed, root) + (options.manifest ? "\n[manifest]\n" + setting("file", manifest_path) : "");
+  const std::string manifest = options.manifest ? checks::draft_manifest({root, request.deadline}) : "";
+  if (const auto written =
+          writes_manifest ? os::replace_file(manifest_path, manifest, 0644, os::Durability::Synced) : Result<>();
+      !written)
+    return failure("{}; run as root, or name another file with --config", written.error());
   if (writes) {
     const auto written = os::replace_file(path, draft, 0644, os::Durability::Synced);
     if (!written) return failure("{}; run as root, or name another file with --config", written.error());
@@ -155,6 +164,10 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
     print(dump({{"path", path},
                 {"written", writes},
                 {"config", draft},
+                {"manifest",
+                 options.manifest
+                     ? Json{{"path", manifest_path}, {"written", writes_manifest}, {"content", Json::parse(manifest)}}
+                     : Json()},
                 {"slurm_conf", conf ? Json(conf->path) : Json()},
                 {"slurm", settings},
                 {"task_prolog", {{"line", task_prolog.line}, {"set", task_prolog.is_set}, {"why", task_prolog.why}}}},
@@ -167,6 +180,12 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
                                   : fmt::format("Would write {}:", path);
   std::string indented;
   for (const auto line : split(draft, '\n')) indented += line.empty() ? "\n" : fmt::format("  {}\n", line);
+  if (options.manifest)
+    indented += fmt::format("{} {}.\n\n",
+                            writes_manifest   ? "Wrote"
+                            : options.dry_run ? "Would write"
+                                              : "Kept",
+                            manifest_path);
   print(fmt::format("{}\n\n{}{}{}", lead, indented, advice_text(conf, advice), plugin_text(task_prolog)));
   return 0;
 }

@@ -130,6 +130,8 @@ Result<int> run(Strings arguments) {
   auto* init_command = add("init", "Write a config that expects what this healthy node has, and check slurm.conf",
                            [&] { return init(globals, init_options); });
   init_command->add_flag("--force", init_options.force, "Replace an existing config, even from a node with faults");
+  init_command->add_flag("--manifest", init_options.manifest,
+                         "Also write manifest.json beside it: PCI devices, InfiniBand, Ethernet and disks");
   init_command->add_flag("--dry-run", init_options.dry_run, "Show the config without writing it");
 
   CheckOptions check_options;

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "checks/settings.hpp"
+#include "collectors/settings.hpp"
 #include "diagnosis/settings.hpp"
 #include "fabric/ports.hpp"
 #include "gpu/settings.hpp"
@@ -13,6 +15,7 @@
 #include "nccl/settings.hpp"
 #include "remediation/settings.hpp"
 #include "report/settings.hpp"
+#include "sinks/settings.hpp"
 #include "slurm/settings.hpp"
 #include "store/remote_series.hpp"
 #include "switches/switch.hpp"
@@ -25,6 +28,7 @@ struct Profile {
   double deadline_s;
   int dcgm_level;
   Strings skip{};
+  Strings add{};
 };
 
 struct Config {
@@ -40,6 +44,9 @@ struct Config {
   diagnosis::Settings why;
   link::Settings hub;
   store::Settings store;
+  checks::Settings checks;
+  collectors::Settings collectors;
+  std::vector<sinks::Settings> sinks;
   std::vector<host::SiteCheck> site_checks;
   std::vector<switches::Settings> switches;
 
@@ -52,6 +59,9 @@ struct Config {
     double batch_s = 10;
     double spool_mib = 256;
     std::string token_file;
+    bool dcgm_names = false;
+    double export_s = 15;
+    std::string otlp_listen;
   } agent;
   struct {
     Strings critical, warn, ignore;
@@ -74,6 +84,7 @@ struct Config {
 struct CheckInfo {
   std::string name;
   std::string description;
+  std::string needs{};  // The settings that would turn it on, if it is off.
 };
 
 // The built-in checks, then the site's own.
@@ -82,7 +93,8 @@ Strings check_names(const Config& config);
 Strings checks_of(const Config& config, const Profile& profile);
 
 // `source` names the text in errors, which give the line and, for a misspelt key, the nearest right one.
-Result<Config> parse_config(std::string_view text, const std::string& source);
+// [[hosts]] tables apply by `host`, or by the slurm.node_name that is set outside them.
+Result<Config> parse_config(std::string_view text, const std::string& source, const std::string& host = "");
 
 // An empty `path` means the root's default file, which need not exist.
 Result<Config> load_config(const os::Root& root, const std::string& path);

@@ -1,5 +1,6 @@
 #include <toml++/toml.h>
 
+#include "config/hosts.hpp"
 #include "config/schema.hpp"
 #include "core/address.hpp"
 #include "os/paths.hpp"
@@ -59,6 +60,8 @@ void read(const toml::node& node, const Setting& setting, std::string& value) {
   if (!node.is_string()) reject(node, "{} takes text in quotes", setting.key);
   value = node.value_or("");
   check_choice(node, setting, value);
+  if (setting.is_pair && (!contains(value, "=") || value.starts_with('=')))
+    reject(node, "{} takes NAME=VALUE, not \"{}\"", setting.key, value);
   if (setting.is_url && !value.empty() && !value.starts_with("http://") && !value.starts_with("https://"))
     reject(node, "{} takes a URL that starts with http:// or https://", setting.key);
   if (!setting.is_path && !setting.is_url) return;
@@ -92,7 +95,7 @@ void read(const toml::node& node, const Setting& setting, std::map<std::string, 
 // What could have been meant: keys for a value, and tables for a table.
 Strings known_names(const std::vector<Setting>& settings, bool tables) {
   Strings names;
-  if (tables) names = {"site_check", "switch"};
+  if (tables) names = {"site_check", "switch", "sink", "hosts"};
   for (const auto& setting : settings) {
     const bool is_table = std::holds_alternative<std::map<std::string, double>*>(setting.target);
     names.push_back(tables && !is_table ? setting.key.substr(0, setting.key.rfind('.')) : setting.key);
@@ -103,7 +106,7 @@ Strings known_names(const std::vector<Setting>& settings, bool tables) {
 void read_table(const toml::table& table, const std::string& prefix, const std::vector<Setting>& settings) {
   for (const auto& [name, node] : table) {
     const std::string key = prefix + std::string(name.str());
-    if (key == "site_check" || key == "switch") continue;
+    if (key == "site_check" || key == "switch" || key == "sink" || key == "hosts") continue;
     const auto setting = std::ranges::find(settings, key, &Setting::key);
     if (setting != settings.end()) {
       std::visit([&, &value = node](auto* target) { read(value, *setting, *target); }, setting->target);
@@ -122,14 +125,16 @@ void read_table(const toml::table& table, const std::string& prefix, const std::
   }
 }
 
+bool is_plain_name(const std::string& name) {
+  return !name.empty() && lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
+}
+
 void read_site_checks(const toml::node& node, Config& config) {
   if (!node.is_array_of_tables()) reject(node, "write each site check under [[site_check]], with double brackets");
   for (const auto& entry : *node.as_array()) {
     host::SiteCheck check;
     read_table(*entry.as_table(), "site_check.", settings_of(check));
-    const bool plain =
-        lower(check.name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
-    if (check.name.empty() || !plain) reject(entry, "a site check needs a name of letters, digits, - and _");
+    if (!is_plain_name(check.name)) reject(entry, "a site check needs a name of letters, digits, - and _");
     if (has(check_names(config), check.name)) reject(entry, "there is already a check named \"{}\"", check.name);
     if (check.command.empty()) reject(entry, "site check \"{}\" needs a command", check.name);
     config.site_checks.push_back(std::move(check));
@@ -158,17 +163,58 @@ void read_switches(const toml::node& node, Config& config) {
   }
 }
 
+void read_sinks(const toml::node& node, Config& config) {
+  if (!node.is_array_of_tables()) reject(node, "write each sink under [[sink]], with double brackets");
+  for (const auto& entry : *node.as_array()) {
+    sinks::Settings sink;
+    read_table(*entry.as_table(), "sink.", settings_of(sink));
+    if (sink.kind.empty()) reject(entry, "a sink needs a kind: otlp, webhook, file or stdout");
+    if (sink.name.empty()) sink.name = sink.kind;
+    if (!is_plain_name(sink.name)) reject(entry, "a sink's name takes letters, digits, - and _");
+    if (std::ranges::count(config.sinks, sink.name, &sinks::Settings::name) > 0)
+      reject(entry, "there is already a sink named \"{}\"", sink.name);
+    if (sink.kind == "file" && sink.path.empty()) reject(entry, "a file sink needs a path");
+    if (sink.kind == "webhook" && sink.url.empty()) reject(entry, "a webhook needs a url");
+    config.sinks.push_back(std::move(sink));
+  }
+}
+
+void read_document(const toml::table& document, Config& config) {
+  if (const auto* site_checks = document.get("site_check")) read_site_checks(*site_checks, config);
+  if (const auto* switches = document.get("switch")) read_switches(*switches, config);
+  if (const auto* sinks = document.get("sink")) read_sinks(*sinks, config);
+  read_table(document, "", settings_of(config));
+}
+
+// A table for other hosts is read too, so that its mistakes show on every node.
+void read_hosts(toml::node& node, const std::string& host, Config& config) {
+  if (!node.is_array_of_tables()) reject(node, "write each group of hosts under [[hosts]], with double brackets");
+  const std::string name = config.slurm.node_name.empty() ? host : config.slurm.node_name;
+  const Config common = config;
+  for (auto& entry : *node.as_array()) {
+    toml::table& table = *entry.as_table();
+    Strings patterns;
+    if (const auto* match = table.get("match")) read(*match, {"hosts.match", &patterns}, patterns);
+    if (patterns.empty()) reject(entry, "[[hosts]] needs its patterns, as match = [\"gpu[01-20]\"]");
+    const auto matches = matches_host(patterns, name);
+    if (!matches) reject(entry, "hosts.match: {}", matches.error());
+    if (table.contains("hosts")) reject(entry, "[[hosts]] cannot be nested");
+    table.erase("match");
+    Config of_others = common;
+    read_document(table, *matches ? config : of_others);
+  }
+}
+
 }  // namespace
 
-Result<Config> parse_config(std::string_view text, const std::string& source) {
+Result<Config> parse_config(std::string_view text, const std::string& source, const std::string& host) {
   if (std::ranges::count(text, '.') > kDotLimit)
     return failure("{}: it has more than {} dots, which no config needs", source, kDotLimit);
   Config config;
   try {
-    const toml::table document = toml::parse(text);
-    if (const auto* site_checks = document.get("site_check")) read_site_checks(*site_checks, config);
-    if (const auto* switches = document.get("switch")) read_switches(*switches, config);
-    read_table(document, "", settings_of(config));
+    toml::table document = toml::parse(text);
+    read_document(document, config);
+    if (auto* hosts = document.get("hosts")) read_hosts(*hosts, host, config);
   } catch (const toml::parse_error& error) {
     return failure("{}:{}: not valid TOML: {}", source, error.source().begin.line, printable(error.description()));
   } catch (const Mistake& mistake) {
@@ -186,7 +232,7 @@ Result<Config> load_config(const os::Root& root, const std::string& path) {
   if (path.empty() && !os::exists(file)) return Config{};
   const auto text = os::read_text(file, kSizeLimit);
   if (!text) return failure(text);
-  return parse_config(*text, file);
+  return parse_config(*text, file, os::short_hostname());
 }
 
 }  // namespace gpuward

@@ -1,5 +1,7 @@
 #include "config/schema.hpp"
 
+#include "checks/catalogue.hpp"
+#include "collectors/catalogue.hpp"
 #include "fabric/counters.hpp"
 #include "lossless/verify.hpp"
 
@@ -9,11 +11,6 @@ namespace {
 template <class T>
 Setting one_of(std::string key, T* target, std::string help, Strings choices) {
   return {.key = std::move(key), .target = target, .help = std::move(help), .choices = std::move(choices)};
-}
-
-template <class T>
-Setting path(std::string key, T* target, std::string help) {
-  return {.key = std::move(key), .target = target, .help = std::move(help), .is_path = true};
 }
 
 Setting url(std::string key, std::string* target, std::string help) {
@@ -48,6 +45,9 @@ std::vector<CheckInfo> all_checks(const Config& config) {
       {"host", "CPU count and main memory"},
       {"storage", "disk space and mounts"},
       {"dcgm", "dcgmi diag on idle GPUs, at the profile's level"}};
+  for (const auto& each : checks::all_checks())
+    checks.push_back({std::string(each.name), std::string(each.description),
+                      std::string(each.is_wanted(config.checks) ? "" : each.keys)});
   for (const auto& site : config.site_checks) checks.push_back({site.name, "site check: " + join(site.command, " ")});
   return checks;
 }
@@ -61,11 +61,16 @@ Strings check_names(const Config& config) {
 Strings checks_of(const Config& config, const Profile& profile) {
   Strings names = check_names(config);
   std::erase_if(names, [&](const std::string& name) {
+    const checks::Check* own = checks::find_check(name);
+    if (has(profile.skip, name) || (own && !own->is_wanted(config.checks))) return true;
+    if (has(profile.add, name)) return false;
+    if (own && own->cost != checks::Check::Cost::Light)
+      return profile.name != "deep" && (own->cost == checks::Check::Cost::Stress || profile.name != "periodic");
     const auto site = std::ranges::find(config.site_checks, name, &host::SiteCheck::name);
     if (name == "topology" && (profile.name == "prolog" || profile.name == "epilog"))
       return true;  // It only ever warns.
     if (name == "roce" && !has(config.fabric.roce_profiles, profile.name)) return true;
-    return has(profile.skip, name) || (site != config.site_checks.end() && !has(site->profiles, profile.name));
+    return site != config.site_checks.end() && !has(site->profiles, profile.name);
   });
   return names;
 }
@@ -106,10 +111,10 @@ std::vector<Setting> settings_of(Config& c) {
       {"gpu.leftover_mib", &c.gpu.leftover_mib, "Memory that may stay in use on a GPU with no job and no process."},
       {"gpu.leftover_grace_s", &c.gpu.leftover_grace_s, "Time that a finished job's processes get to exit.", 0, 3600},
       {"gpu.allowed_processes", &c.gpu.allowed_processes, "Process names, with `*` and `?`, that are never leftovers."},
-      path("gpu.nvml_library", &c.gpu.nvml_library,
-           "The NVML library, if the loader does not find `libnvidia-ml.so.1`."),
+      path_setting("gpu.nvml_library", &c.gpu.nvml_library,
+                   "The NVML library, if the loader does not find `libnvidia-ml.so.1`."),
 
-      path("dcgm.dcgmi", &c.dcgm.dcgmi, "The `dcgmi` program, if it is not on the usual path."),
+      path_setting("dcgm.dcgmi", &c.dcgm.dcgmi, "The `dcgmi` program, if it is not on the usual path."),
       {"dcgm.exporter_url", &c.dcgm.exporter_url,
        "The site's dcgm-exporter, as `http://127.0.0.1:9400/metrics`: the source of profiling metrics for GPUs without "
        "GPM."},
@@ -138,10 +143,10 @@ std::vector<Setting> settings_of(Config& c) {
              lossless::rule_names()),
       one_of("fabric.roce_profiles", &c.fabric.roce_profiles, "The profiles that run the `roce` check.",
              {"prolog", "epilog", "periodic", "deep"}),
-      path("fabric.lldp_socket", &c.fabric.lldp_socket,
-           "lldpd's socket, if not in the usual place. Under `--root`, lldpd is reached only if this is set."),
-      path("fabric.topology_file", &c.fabric.topology_file,
-           "A virtual machine's NCCL topology XML, if `/etc/nccl.conf` does not name it."),
+      path_setting("fabric.lldp_socket", &c.fabric.lldp_socket,
+                   "lldpd's socket, if not in the usual place. Under `--root`, lldpd is reached only if this is set."),
+      path_setting("fabric.topology_file", &c.fabric.topology_file,
+                   "A virtual machine's NCCL topology XML, if `/etc/nccl.conf` does not name it."),
       {"fabric.survey_s", &c.fabric.survey_s,
        "Time between the agent's snapshots of queue pairs. NICs' settings and the PCIe tree are read at every twelfth.",
        0.05, 3600},
@@ -153,18 +158,20 @@ std::vector<Setting> settings_of(Config& c) {
       {"host.cpus", &c.host.cpus, "Logical CPUs that must be online.", 1},
       {"host.memory_gib", &c.host.memory_gib, "Main memory the node must have."},
 
-      path("storage.disks", &c.storage.disks, "Paths whose free space is judged."),
-      path("storage.mounts", &c.storage.mounts, "Mount points that must be mounted read-write and answer."),
-      path("storage.read_only_mounts", &c.storage.read_only_mounts, "Mount points that must be mounted and answer."),
+      path_setting("storage.disks", &c.storage.disks, "Paths whose free space is judged."),
+      path_setting("storage.mounts", &c.storage.mounts, "Mount points that must be mounted read-write and answer."),
+      path_setting("storage.read_only_mounts", &c.storage.read_only_mounts,
+                   "Mount points that must be mounted and answer."),
       {"storage.warn_ratio", &c.storage.warn_ratio, "Warn at this share of blocks or inodes used.", 0, 1},
       {"storage.critical_ratio", &c.storage.critical_ratio, "Critical at this share.", 0, 1},
       {"storage.timeout_s", &c.storage.timeout_s,
        "A network file system is unknown when it has not answered for this long.", 0.1, 60},
 
-      path("slurm.bin_dir", &c.slurm.bin_dir,
-           "The directory of `sinfo`, `scontrol` and `squeue`. Under `--root`, Slurm is reached only if this is set."),
-      path("slurm.conf", &c.slurm.conf,
-           "`slurm.conf`, if it is not in a usual place. `gres.conf` is read from beside it."),
+      path_setting(
+          "slurm.bin_dir", &c.slurm.bin_dir,
+          "The directory of `sinfo`, `scontrol` and `squeue`. Under `--root`, Slurm is reached only if this is set."),
+      path_setting("slurm.conf", &c.slurm.conf,
+                   "`slurm.conf`, if it is not in a usual place. `gres.conf` is read from beside it."),
       {"slurm.node_name", &c.slurm.node_name,
        "This node's name in Slurm. Unset, it is the name slurmd gives the hooks, or else the short host name."},
       one_of("slurm.gres_order", &c.slurm.gres_order,
@@ -179,24 +186,41 @@ std::vector<Setting> settings_of(Config& c) {
       {"agent.export_user", &c.agent.export_user, "Put the user's name on `gpuward_job_info`."},
       {"agent.export_job_name", &c.agent.export_job_name, "Put the job's name on `gpuward_job_info`."},
 
+      {"agent.dcgm_names", &c.agent.dcgm_names,
+       "Also export the GPUs' readings under dcgm-exporter's names and labels."},
+      {"agent.export_s", &c.agent.export_s, "Time between the samples that go to sinks.", 0.05, 86400},
+      {"agent.otlp_listen", &c.agent.otlp_listen,
+       "Take OTLP from other programs here, as `127.0.0.1:4318`, and forward it with its jobs' attributes."},
+      one_of("collectors.skip", &c.collectors.skip, "Slurm collectors that the hub does not run.",
+             collectors::collector_names()),
+      {"collectors.interval_s", &c.collectors.interval_s, "Times between passes, if not the usual: `{ sprio = 600 }`.",
+       0.05, 1e7, collectors::collector_names()},
+      {"collectors.timeout_s", &c.collectors.timeout_s, "Deadline for each command that a collector runs.", 0.1, 86400},
+      {"collectors.by_partition", &c.collectors.by_partition,
+       "Put the partition in `derived_cluster`, and give the cluster's figures for each partition too."},
+      {"collectors.mounts", &c.collectors.mounts,
+       "Regular expressions for the start of the mount points that `storage` reports."},
+      path_setting("collectors.usage_files", &c.collectors.usage_files,
+                   "JSON Lines of each user's usage, as a Pure Storage array gives them."),
       {"agent.batch_s", &c.agent.batch_s, "Samples are spooled and sent this often. Findings go at once.", 0.05, 600},
       {"agent.spool_mib", &c.agent.spool_mib, "The most that the spool may hold.", 0.1, 1e6},
-      path("agent.token_file", &c.agent.token_file,
-           "This node's token for the hub, if not in `/etc/gpuward/agent.token`."),
+      path_setting("agent.token_file", &c.agent.token_file,
+                   "This node's token for the hub, if not in `/etc/gpuward/agent.token`."),
       url("hub.url", &c.hub.url,
           "The hub, for agents, hooks and commands, as `https://head:10410`. Unset, an agent has none, and commands "
           "try this machine."),
-      path("hub.ca_file", &c.hub.ca_file,
-           "The authority behind the hub's certificate, if the system does not trust it."),
+      path_setting("hub.ca_file", &c.hub.ca_file,
+                   "The authority behind the hub's certificate, if the system does not trust it."),
       {"hub.cluster", &c.hub.cluster,
        "The cluster's name, if not Slurm's. Set it everywhere if clusters share a series store: it becomes a label."},
-      path("hub.munge_socket", &c.hub.munge_socket, "munged's socket, if not in the usual place."),
+      path_setting("hub.munge_socket", &c.hub.munge_socket, "munged's socket, if not in the usual place."),
       {"hub.listen", &c.hub.listen,
        "The hub's address. `:10410` listens on every IPv4 address, and then every caller needs a credential."},
-      path("hub.database", &c.hub.database,
-           "The hub's file, if not `/var/lib/gpuward-hub/hub.db`. It must be on a local disk."),
-      path("hub.tls_certificate", &c.hub.tls_certificate, "A PEM certificate chain. With it, the hub speaks only TLS."),
-      path("hub.tls_key", &c.hub.tls_key, "Its key."),
+      path_setting("hub.database", &c.hub.database,
+                   "The hub's file, if not `/var/lib/gpuward-hub/hub.db`. It must be on a local disk."),
+      path_setting("hub.tls_certificate", &c.hub.tls_certificate,
+                   "A PEM certificate chain. With it, the hub speaks only TLS."),
+      path_setting("hub.tls_key", &c.hub.tls_key, "Its key."),
       {"hub.operators", &c.hub.operators, "The users who see every job and node."},
       {"hub.trust_local", &c.hub.trust_local,
        "While the hub listens only on loopback, know callers by who owns their socket. Turn it off behind a proxy or a "
@@ -214,10 +238,10 @@ std::vector<Setting> settings_of(Config& c) {
           "Agents send samples here by Prometheus remote write, instead of to the hub: "
           "`http://host:8428/api/v1/write`."),
       url("store.query_url", &c.store.query_url, "The hub reads samples here; the part before `/api/v1/query`."),
-      path("store.token_file", &c.store.token_file,
-           "A bearer token for both. A user and password can go in the URLs instead."),
-      path("store.ca_file", &c.store.ca_file,
-           "The authority behind the store's certificate, if the system does not trust it."),
+      path_setting("store.token_file", &c.store.token_file,
+                   "A bearer token for both. A user and password can go in the URLs instead."),
+      path_setting("store.ca_file", &c.store.ca_file,
+                   "The authority behind the store's certificate, if the system does not trust it."),
       {"store.settle_s", &c.store.settle_s, "How long the store may take to show a sample.", 0, 3600},
       {"store.dcgm_selector", &c.store.dcgm_selector,
        "More label matchers for dcgm-exporter's series, as `cluster=\"a\"`."},
@@ -263,6 +287,7 @@ std::vector<Setting> settings_of(Config& c) {
       one_of("rules.ignore", &c.rules.ignore, "Rules that are not reported.", node_rule_ids(false)),
   };
   std::erase(settings.back().choices, info(Rule::Unknown).id);  // Unknown is never ok: skip the check instead.
+  std::ranges::move(settings_of(c.checks), std::back_inserter(settings));
 
   for (Profile* profile : {&c.prolog, &c.epilog, &c.periodic, &c.deep}) {
     const std::string table = "profile." + profile->name;
@@ -273,8 +298,32 @@ std::vector<Setting> settings_of(Config& c) {
           {table + ".dcgm_level_after_failure", &c.dcgm_level_after_failure, "The level after a failed job.", 0, 4});
     }
     settings.push_back(one_of(table + ".skip", &profile->skip, "Checks to leave out.", check_names(c)));
+    settings.push_back(one_of(table + ".add", &profile->add, "Checks to run besides its own.", check_names(c)));
   }
   return settings;
+}
+
+std::vector<Setting> settings_of(sinks::Settings& sink) {
+  return {
+      {"sink.name", &sink.name, "Letters, digits, `-` and `_`. It names the spool; unset, it is the kind."},
+      one_of("sink.kind", &sink.kind, "`otlp`, `webhook`, `file` or `stdout`.", {"otlp", "webhook", "file", "stdout"}),
+      url("sink.url", &sink.url, "A webhook's address, or what comes before OTLP's `/v1/logs`."),
+      path_setting("sink.path", &sink.path, "A file's. With CSV, each stream's name goes before the `.csv`."),
+      one_of("sink.format", &sink.format, "A file's: `json` for JSON Lines, or `csv`.", {"json", "csv"}),
+      one_of("sink.streams", &sink.streams, "What it takes. Unset, all; but only OTLP then takes `samples`.",
+             collectors::stream_names()),
+      {.key = "sink.attributes",
+       .target = &sink.attributes,
+       .help = "More attributes of OTLP's resource, as `site=east`.",
+       .is_pair = true},
+      path_setting("sink.token_file", &sink.token_file, "A bearer token, which is read for each request."),
+      path_setting("sink.ca_file", &sink.ca_file, "The authority behind the receiver's certificate."),
+      path_setting("sink.certificate", &sink.certificate, "Our own PEM certificate, if the receiver asks for one."),
+      path_setting("sink.key", &sink.key, "Its key."),
+      {"sink.gzip", &sink.gzip, "Compress requests."},
+      {"sink.timeout_s", &sink.timeout_s, "Deadline for a request. Unset, 10 s for OTLP and 30 s for a webhook.", 0.1,
+       3600},
+      {"sink.spool_mib", &sink.spool_mib, "The most that may wait for it.", 0.01, 1e6}};
 }
 
 std::vector<Setting> settings_of(host::SiteCheck& check) {
@@ -286,18 +335,19 @@ std::vector<Setting> settings_of(host::SiteCheck& check) {
 }
 
 std::vector<Setting> settings_of(switches::Settings& one) {
-  return {{"switch.name", &one.name, "As it calls itself in LLDP. A domain may be left out."},
-          {"switch.url", &one.url, "Arista's eAPI, as `https://leaf01`, or SONiC's Redis, as `redis://leaf01:6379`."},
-          path("switch.credentials_file", &one.credentials_file, "A file that holds `USER:PASSWORD`."),
-          path("switch.ca_file", &one.ca_file,
-               "The authority behind the switch's certificate, or that certificate itself."),
-          path("switch.files", &one.files,
-               "Saved eAPI replies, an EOS running-config or `config_db.json`, which are read again at each poll."),
-          {"switch.sflow_addresses", &one.sflow_addresses,
-           "The addresses that its sFlow comes from; behind a relay, its agent's address too."},
-          {"switch.timeout_s", &one.timeout_s, "Deadline for one reading of it.", 0.1, 600},
-          {"switch.cell_bytes", &one.cell_bytes, "The size of its buffer's cells, for the estimate of headroom.", 16,
-           4096}};
+  return {
+      {"switch.name", &one.name, "As it calls itself in LLDP. A domain may be left out."},
+      {"switch.url", &one.url, "Arista's eAPI, as `https://leaf01`, or SONiC's Redis, as `redis://leaf01:6379`."},
+      path_setting("switch.credentials_file", &one.credentials_file, "A file that holds `USER:PASSWORD`."),
+      path_setting("switch.ca_file", &one.ca_file,
+                   "The authority behind the switch's certificate, or that certificate itself."),
+      path_setting("switch.files", &one.files,
+                   "Saved eAPI replies, an EOS running-config or `config_db.json`, which are read again at each poll."),
+      {"switch.sflow_addresses", &one.sflow_addresses,
+       "The addresses that its sFlow comes from; behind a relay, its agent's address too."},
+      {"switch.timeout_s", &one.timeout_s, "Deadline for one reading of it.", 0.1, 600},
+      {"switch.cell_bytes", &one.cell_bytes, "The size of its buffer's cells, for the estimate of headroom.", 16,
+       4096}};
 }
 
 }  // namespace gpuward

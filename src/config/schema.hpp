@@ -22,9 +22,17 @@ struct Setting {
   Strings choices{};  // For a text, a list's items or a table's keys; empty allows any.
   bool is_path = false;
   bool is_url = false;
+  bool is_pair = false;  // NAME=VALUE
 };
 
+template <class T>
+Setting path_setting(std::string key, T* target, std::string help) {
+  return {.key = std::move(key), .target = target, .help = std::move(help), .is_path = true};
+}
+
 std::vector<Setting> settings_of(Config& config);
+std::vector<Setting> settings_of(checks::Settings& settings);
+std::vector<Setting> settings_of(sinks::Settings& sink);
 std::vector<Setting> settings_of(host::SiteCheck& check);
 std::vector<Setting> settings_of(switches::Settings& one);
 

@@ -33,7 +33,8 @@ std::optional<std::string_view> after(std::string_view text, std::string_view ma
 std::optional<std::string_view> after_last(std::string_view text, std::string_view marker);
 
 // The `take` family consumes from the front of `text`, and leaves it alone on failure.
-constexpr bool take(std::string_view& text, std::string_view prefix) {
+// Inlined, the comparison with a literal is a few instructions; `logs` spends a fifth of its time here otherwise.
+[[gnu::always_inline]] constexpr bool take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;

@@ -13,7 +13,7 @@ namespace gpuward {
 namespace {
 
 // Two digits at a place that the caller has bounds-checked; negative if they are not digits.
-int two_digits(std::string_view text, size_t at) {
+[[gnu::always_inline]] inline int two_digits(std::string_view text, size_t at) {
   return is_digit(text[at]) && is_digit(text[at + 1]) ? (text[at] - '0') * 10 + (text[at + 1] - '0') : -10000;
 }
 

@@ -30,6 +30,13 @@ struct Versions {
   std::string inforom;
 };
 
+// Readings that are judged only against a site's own limits, and are not exported.
+struct Details {
+  std::optional<double> graphics_mhz;  // The application clocks.
+  std::optional<double> memory_mhz;
+  std::array<std::optional<double>, 2> retired_pages;  // For single-bit errors, and for double-bit ones.
+};
+
 enum class Reach : uint8_t { Ok, Lost, NeedsReset, Denied, Unreadable };
 
 struct GpuState {
@@ -40,6 +47,7 @@ struct GpuState {
   GpuValues values;
   std::optional<std::vector<Process>> processes;
   std::vector<MigDevice> mig;
+  Details details{};
 };
 
 enum class Driver : uint8_t { Ready, NoLibrary, NotLoaded, Mismatched, Unresponsive, Failed };

@@ -34,10 +34,10 @@ struct Transfer {
   }
   void operator()(MigDevice& mig) { all(mig.uuid, mig.gpu_instance, mig.compute_instance, mig.values); }
   void operator()(GpuState& gpu) {
-    auto& [id, versions, reach, has_own_profiling, values, processes, mig] = gpu;
+    auto& [id, versions, reach, has_own_profiling, values, processes, mig, details] = gpu;
     all(id.uuid, id.index, id.minor, id.pci, id.serial);
     all(versions.model, versions.part_number, versions.vbios, versions.gsp, versions.inforom);
-    all(reach, has_own_profiling, values, processes, mig);
+    all(reach, has_own_profiling, values, processes, mig, details);
   }
   void operator()(Reading& reading) { all(reading.driver, reading.problem, reading.driver_version, reading.gpus); }
 

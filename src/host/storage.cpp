@@ -15,17 +15,6 @@ namespace {
 
 constexpr double kDeadAfter = 2 * kMinute;
 
-// mountinfo writes a space as \040.
-std::string unescape(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto code = text[i] == '\\' ? to_number<uint8_t>(text.substr(i + 1, 3), 8) : std::nullopt;
-    plain += code ? static_cast<char>(*code) : text[i];
-    if (code) i += 3;
-  }
-  return plain;
-}
-
 // Later mounts cover earlier ones.
 const Mount* mount_holding(const std::vector<Mount>& mounts, const std::string& path) {
   const Mount* best = nullptr;
@@ -106,6 +95,16 @@ std::optional<Finding> judge_space(const std::string& path, const Space& space, 
 
 }  // namespace
 
+std::string unescape_path(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto code = text[i] == '\\' ? to_number<uint8_t>(text.substr(i + 1, 3), 8) : std::nullopt;
+    plain += code ? static_cast<char>(*code) : text[i];
+    if (code) i += 3;
+  }
+  return plain;
+}
+
 bool Mount::is_on_disk() const { return has(Strings{"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs"}, type); }
 bool Mount::is_remote() const { return !is_on_disk() && !has(Strings{"tmpfs", "ramfs", "rootfs", "overlay"}, type); }
 
@@ -120,8 +119,9 @@ Result<std::vector<Mount>> read_mounts(const os::Root& root) {
     const auto source = words(after(line, " - ").value_or(""));
     if (fields.size() < 6 || source.empty()) continue;
     const auto says_read_only = [](std::string_view options) { return options == "ro" || options.starts_with("ro,"); };
-    mounts.push_back(
-        {unescape(fields[4]), std::string(source[0]), says_read_only(fields[5]) || says_read_only(source.back())});
+    mounts.push_back({unescape_path(fields[4]), std::string(source[0]),
+                      says_read_only(fields[5]) || says_read_only(source.back()),
+                      unescape_path(source[source.size() > 1]), std::string(fields[5])});
   }
   if (mounts.empty()) return failure("{} lists no mounts", root / "/proc/self/mountinfo");
   return mounts;

@@ -24,6 +24,8 @@ struct Mount {
   std::string path;
   std::string type;
   bool read_only = false;
+  std::string source{};
+  std::string options{};
 
   // A network or FUSE file system: asking it anything can hang.
   bool is_remote() const;
@@ -46,6 +48,8 @@ struct Filesystem {
 
 using Filesystems = std::vector<Filesystem>;
 
+// mountinfo and fstab write a space as \040.
+std::string unescape_path(std::string_view text);
 Result<std::vector<Mount>> read_mounts(const os::Root& root);
 
 // One entry for each path in the settings. Remote ones are asked at once, each in a child with a deadline; a child

@@ -5,6 +5,7 @@
 #include "os/http_client.hpp"
 #include "os/log.hpp"
 #include "pages/pages.hpp"
+#include "sinks/prometheus.hpp"
 
 namespace gpuward::hub {
 namespace {
@@ -72,6 +73,10 @@ os::HttpResponse answer(Services& services, const os::HttpRequest& request) {
   if (const auto asset = request.method == "GET" ? pages::find_asset(request.path) : std::nullopt)
     return respond(200, asset->content_type, std::string(asset->body));
   try {
+    if (request.path == "/metrics" && request.method == "GET") {
+      admit(services, request, Audience::Operators);
+      return respond(200, sinks::kPrometheusContentType, sinks::to_prometheus(services.telemetry.metrics()));
+    }
     return respond(200, "application/json", dispatch(services, request) + "\n");
   } catch (const Refusal& refusal) {
     return respond(refusal);

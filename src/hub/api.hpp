@@ -6,6 +6,7 @@
 #include "hub/fabric_watch.hpp"
 #include "hub/inquests.hpp"
 #include "hub/poller.hpp"
+#include "hub/telemetry.hpp"
 
 namespace gpuward::hub {
 
@@ -17,6 +18,7 @@ struct Services {
   Poller poller;
   Inquests inquests;
   FabricWatch fabric;
+  Telemetry telemetry;
 };
 
 // The web page, and the API that docs/reference/openapi.json describes. Thread-safe.

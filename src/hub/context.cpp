@@ -20,9 +20,11 @@ std::string database_path(const Config& config, const os::Root& root) {
   return config.hub.database.empty() ? root / os::paths::kHubDatabase : config.hub.database;
 }
 
-Context::Context(Config settings, const os::Root& root)
+Context::Context(Config settings, const os::Root& under)
     : config(std::move(settings)),
-      database(database_path(config, root)),
+      root(under),
+      database_path(hub::database_path(config, root)),
+      database(database_path),
       fleet(database, config.hub.silent_s),
       fabric(database.read(store::all_fabrics), config.switches),
       slurm(open_slurm(root, config.slurm)) {

@@ -9,7 +9,7 @@ namespace gpuward::hub {
 
 // What all the parts of the hub share.
 struct Context {
-  Context(Config settings, const os::Root& root);
+  Context(Config settings, const os::Root& under);
 
   bool has_remote_store() const { return !config.store.query_url.empty(); }
   // Samples that have reached their store by now can be read back up to this time.
@@ -19,6 +19,8 @@ struct Context {
 
   const double started = os::uptime();
   const Config config;
+  const os::Root root;
+  const std::string database_path;
   store::Database database;
   Fleet fleet;
   FabricBook fabric;

@@ -47,8 +47,8 @@ std::function<double()> chore(Context& context, const char* topic, double period
 
 Result<> serve(Context& context, int stop_signals) {
   const link::Settings& settings = context.config.hub;
-  Services services{context,           {context.database, settings}, Breaker(context), Cards(context), Poller(context),
-                    Inquests(context), FabricWatch(context)};
+  Services services{context,           {context.database, settings}, Breaker(context),  Cards(context), Poller(context),
+                    Inquests(context), FabricWatch(context),         Telemetry(context)};
   const auto server =
       os::HttpServer::start(settings.listen, [&](const os::HttpRequest& request) { return answer(services, request); },
                             {kWorkers, most_connections(),
@@ -69,6 +69,8 @@ Result<> serve(Context& context, int stop_signals) {
   const os::Periodic switching(chore(context, "reading switches", context.config.fabric.switch_poll_s,
                                      [&] { return services.fabric.poll_switches(); }));
   const os::Periodic cabling(chore(context, "watching the fabric", often, [&] { return services.fabric.look(); }));
+  const os::Periodic exporting(
+      chore(context, "exporting findings", often, [&] { return services.telemetry.export_findings(); }));
   const os::Periodic compacting(
       chore(context, "compacting", often, [&] { store::compact(context.database, os::now().wall); }));
   const os::Periodic expiring(
@@ -99,7 +101,7 @@ Result<> run(Config config, const os::Root& root) {
   try {
     Context context(std::move(config), root);
     return serve(context, stop_signals.get());
-  } catch (const store::Error& error) {
+  } catch (const std::runtime_error& error) {
     return failure("{}", error.what());
   }
 }

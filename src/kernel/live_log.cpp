@@ -40,7 +40,8 @@ void LiveLog::add(std::string_view line, Batch& batch) {
   if (!record) return;
   if (next_ && record->sequence > *next_) batch.lost += record->sequence - *next_;
   next_ = std::max(next_.value_or(0), record->sequence + 1);
-  if (record->from_kernel && find_marker(record->message, 0) != std::string_view::npos) {
+  if (record->from_kernel &&
+      (matters_ ? matters_(record->message) : find_marker(record->message, 0) != std::string_view::npos)) {
     batch.messages.push_back({record->sequence, record->uptime, std::string(record->message)});
   }
 }

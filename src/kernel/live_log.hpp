@@ -24,7 +24,9 @@ struct Batch {
 class LiveLog {
  public:
   // `next` is the first record that no earlier reader of this boot has seen, if there was one.
-  LiveLog(const os::Root& root, std::optional<uint64_t> next) : path_(root / "/dev/kmsg"), next_(next) {}
+  // `matters` picks the messages, if they are not those with a marker.
+  LiveLog(const os::Root& root, std::optional<uint64_t> next, bool (*matters)(std::string_view) = nullptr)
+      : path_(root / "/dev/kmsg"), next_(next), matters_(matters) {}
 
   // What has arrived since the last call.
   Result<Batch> read();
@@ -37,6 +39,7 @@ class LiveLog {
   os::Fd file_;
   std::string partial_;
   std::optional<uint64_t> next_;
+  bool (*matters_)(std::string_view);
 };
 
 Result<std::string> read_boot_id(const os::Root& root);

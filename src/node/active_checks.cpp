@@ -1,5 +1,8 @@
 #include "node/active_checks.hpp"
 
+#include <thread>
+
+#include "checks/gpus.hpp"
 #include "gpu/dcgm/diag.hpp"
 #include "node/sources.hpp"
 #include "slurm/client.hpp"
@@ -7,14 +10,28 @@
 namespace gpuward::node {
 namespace {
 
-// Levels above 1 load the GPU for minutes, and a job could be given an idle one at any moment.
-std::optional<std::string> why_not_disruptive(const Config& config, const os::Root& root, const DcgmRequest& request) {
+// A job could be given an idle GPU at any moment, unless Slurm holds it for a hook's job or the node is drained.
+std::optional<std::string> why_not_stress(const Config& config, const os::Root& root, const std::string& what,
+                                          const std::string& name, os::Deadline deadline) {
   const auto slurm = slurm::Client::open(root, config.slurm);
-  if (request.level < 2 || request.reserved || !slurm || !slurm->is_installed()) return std::nullopt;
-  const auto node = slurm->node(request.node, request.deadline);
-  if (!node) return fmt::format("level {} needs a drained node, but {}", request.level, node.error());
+  if (!slurm || !slurm->is_installed()) return std::nullopt;
+  const auto node = slurm->node(name, deadline);
+  if (!node) return fmt::format("{} needs a drained node, but {}", what, node.error());
   if (node->is_drained()) return std::nullopt;
-  return fmt::format("level {} loads the GPUs, so drain the node first", request.level);
+  return what + " loads the GPUs, so drain the node first";
+}
+
+ActiveResult run_guarded(const checks::Check& check, const checks::Settings& settings, const checks::Place& place,
+                         const gpu::Reading& gpus) {
+  const std::string name(check.name);
+  try {
+    if (!check.is_wanted(settings))
+      return {name, "not run", {unknown(name, fmt::format("it is off; see {} in the config", check.keys))}};
+    auto [summary, findings] = check.run(place, settings, gpus);
+    return {name, std::move(summary), std::move(findings)};
+  } catch (const std::exception& error) {
+    return {name, "not run", {unknown(name, fmt::format("internal error: {}", error.what()))}};
+  }
 }
 
 }  // namespace
@@ -35,11 +52,54 @@ std::vector<std::future<ActiveResult>> start_site_checks(const Config& config, c
   return runs;
 }
 
+std::vector<std::future<ActiveResult>> start_host_checks(const Config& config, const checks::Place& place,
+                                                         const Strings& names) {
+  std::vector<std::future<ActiveResult>> runs;
+  for (const auto& check : checks::all_checks()) {
+    if (check.is_of_gpus || !has(names, check.name)) continue;
+    // Its commands are ended in time for it to say which was late.
+    checks::Place sooner = place;
+    sooner.deadline = place.deadline.earlier_by(0.15);
+    std::packaged_task<ActiveResult()> task(
+        [&check, settings = config.checks, sooner] { return run_guarded(check, settings, sooner, {}); });
+    runs.push_back(std::async(std::launch::deferred, [result = task.get_future(), name = std::string(check.name),
+                                                      deadline = place.deadline]() mutable {
+      if (result.wait_until(deadline.time_point()) == std::future_status::ready) return result.get();
+      return ActiveResult{name, "not read", {unknown(name, "no answer before the deadline")}};
+    }));
+    std::thread(std::move(task)).detach();
+  }
+  return runs;
+}
+
+ActiveResult check_gpus(const checks::Check& check, const Config& config, const checks::Place& place,
+                        const GpuOffer& offer) {
+  const std::string name(check.name);
+  if (name == "probe" && !checks::find_probe(place, config.checks.probe))
+    return {name, "not run: gpuward-probe is not installed"};
+  if (name == "probe" && offer.idle.empty()) return {name, "not run: no idle GPU"};
+  if (!offer.reading) return {name, "not run", {unknown(name, "the GPUs could not be read")}};
+  if (check.cost != checks::Check::Cost::Stress || !check.is_wanted(config.checks))
+    return run_guarded(check, config.checks, place, *offer.reading);
+  gpu::Reading idle = *offer.reading;
+  std::erase_if(idle.gpus, [&](const gpu::GpuState& gpu) { return std::ranges::count(offer.idle, gpu.id) == 0; });
+  if (name != "probe" && (idle.gpus.empty() || idle.gpus.size() < offer.reading->gpus.size()))
+    return {name, "not run", {unknown(name, "not all the GPUs are idle")}};
+  if (const auto why =
+          offer.reserved ? std::nullopt : why_not_stress(config, place.root, "it", place.node, place.deadline))
+    return {name, "not run", {unknown(name, *why)}};
+  return run_guarded(check, config.checks, place, idle);
+}
+
 ActiveResult check_dcgm(const Config& config, const os::Root& root, bool writable, const DcgmRequest& request) {
   const auto dcgmi = gpu::find_dcgmi(root, config.dcgm);
   if (!dcgmi) return {"dcgm", "not run: DCGM is not installed"};
   if (request.idle.empty()) return {"dcgm", "not run: no idle GPU"};
-  if (const auto why = why_not_disruptive(config, root, request)) return {"dcgm", "not run", {unknown("dcgm", *why)}};
+  const bool is_safe = request.level < 2 || request.reserved;
+  if (const auto why = is_safe ? std::nullopt
+                               : why_not_stress(config, root, fmt::format("level {}", request.level), request.node,
+                                                request.deadline))
+    return {"dcgm", "not run", {unknown("dcgm", *why)}};
   return {"dcgm", fmt::format("level {} on {}", request.level, counted(request.idle.size(), "idle GPU")),
           gpu::run_diag(*dcgmi, request.level, request.idle, stuck_child(root, "dcgmi", writable), request.deadline)};
 }

@@ -3,6 +3,7 @@
 #include <future>
 #include <vector>
 
+#include "checks/catalogue.hpp"
 #include "config/config.hpp"
 
 // The checks that run other programs.
@@ -20,6 +21,18 @@ using ActiveResults = std::vector<ActiveResult>;
 std::vector<std::future<ActiveResult>> start_site_checks(const Config& config, const os::Root& root, bool writable,
                                                          const Strings& checks, const Strings& environment,
                                                          os::Deadline deadline);
+
+// Those of the catalogue that need no GPU. One that hangs is left behind at the deadline.
+std::vector<std::future<ActiveResult>> start_host_checks(const Config& config, const checks::Place& place,
+                                                         const Strings& checks);
+
+struct GpuOffer {
+  const gpu::Reading* reading;  // Null if the GPUs could not be read.
+  std::vector<GpuId> idle;
+  bool reserved;
+};
+ActiveResult check_gpus(const checks::Check& check, const Config& config, const checks::Place& place,
+                        const GpuOffer& offer);
 
 struct DcgmRequest {
   int level;

@@ -232,32 +232,50 @@ Monitor::Snapshot Monitor::judge_latest(const Request& request, const Strings& l
   return snapshot;
 }
 
-std::optional<ActiveResult> Monitor::run_dcgm(const Request& request, const Snapshot& snapshot) {
-  if (!has(request.checks, "dcgm") || request.dcgm_level == 0) return std::nullopt;
-  const auto& [observed, assessment] = snapshot;
-  const auto job = request.starting ? request.starting : request.ending;
-  if (job && !remediation::actionable(assessment, observed.state).empty())
-    return std::nullopt;  // Do not hold up the drain.
-  const auto idle = observed.gpus_are_current
-                        ? idle_gpus(observed.gpus->gpus, leftover_query(observed.allocations, request), job)
-                        : std::vector<GpuId>{};
-  ActiveResult result = check_dcgm(config_, root_, writable_,
-                                   {request.dcgm_level, idle, job.has_value(), assessment.node, request.deadline});
+checks::Place Monitor::place_of(const Request& request) {
+  return {root_, request.deadline, writable_, node_name(), config_.slurm};
+}
+
+void Monitor::remember_failures(const Findings& findings, const std::optional<JobId>& job) {
   const Moment now = os::now();
   (void)state_.update([&](remediation::NodeState& state) {
-    for (Finding failure : result.findings) {
-      if (failure.severity != Verdict::Critical) continue;
+    for (Finding failure : findings) {
+      if (failure.severity != Verdict::Critical || info(failure.rule).lifetime != Lifetime::Event) continue;
       failure.check = "gpu";
       failure.first_seen = failure.last_seen = now.wall;
       if (job) failure.jobs = {*job};
       remediation::remember_event(state, std::move(failure), now.uptime);
     }
   });
-  return result;
+}
+
+// One after another, since each that loads the GPUs needs them to itself.
+ActiveResults Monitor::run_gpu_checks(const Request& request, const Snapshot& snapshot) {
+  const auto& [observed, assessment] = snapshot;
+  const auto job = request.starting ? request.starting : request.ending;
+  const bool drain_waits = job && !remediation::actionable(assessment, observed.state).empty();
+  const auto idle = [&, &seen = observed] {
+    return seen.gpus_are_current ? idle_gpus(seen.gpus->gpus, leftover_query(seen.allocations, request), job)
+                                 : std::vector<GpuId>{};
+  };
+  ActiveResults results;
+  if (has(request.checks, "dcgm") && request.dcgm_level > 0 && !drain_waits)
+    results.push_back(check_dcgm(config_, root_, writable_,
+                                 {request.dcgm_level, idle(), job.has_value(), assessment.node, request.deadline}));
+  for (const auto& check : checks::all_checks()) {
+    if (!check.is_of_gpus || !has(request.checks, check.name) ||
+        (drain_waits && check.cost == checks::Check::Cost::Stress))
+      continue;
+    results.push_back(check_gpus(check, config_, place_of(request),
+                                 {observed.gpus_are_current ? observed.gpus.get() : nullptr, idle(), job.has_value()}));
+  }
+  for (const auto& result : results) remember_failures(result.findings, job);
+  return results;
 }
 
 Assessment Monitor::assess(const Request& request) {
   auto site_runs = start_site_checks(config_, root_, writable_, request.checks, request.environment, request.deadline);
+  auto host_runs = start_host_checks(config_, place_of(request), request.checks);
   const Strings late = sources_.refresh(request.checks, request.depth, request.deadline);
   Snapshot snapshot = judge_latest(request, late);
 
@@ -269,8 +287,8 @@ Assessment Monitor::assess(const Request& request) {
     snapshot = judge_latest(request, late);
   }
 
-  ActiveResults active;
-  if (auto diagnosed = run_dcgm(request, snapshot)) active.push_back(std::move(*diagnosed));
+  ActiveResults active = run_gpu_checks(request, snapshot);
+  for (auto& run : host_runs) active.push_back(run.get());
   for (auto& run : site_runs) active.push_back(run.get());
   // Those took time, and a diagnostic may itself raise an Xid, so the rest is judged again.
   return active.empty() ? snapshot.assessment : judge_latest(request, late, active).assessment;

@@ -62,7 +62,9 @@ class Monitor {
   void finish(Assessment& assessment, const Observation& observed);
   void date_conditions(Assessment& assessment);
   LeftoverQuery leftover_query(const Allocations& allocations, const Request& request) const;
-  std::optional<ActiveResult> run_dcgm(const Request& request, const Snapshot& snapshot);
+  checks::Place place_of(const Request& request);
+  ActiveResults run_gpu_checks(const Request& request, const Snapshot& snapshot);
+  void remember_failures(const Findings& findings, const std::optional<JobId>& job);
 
   const Config config_;
   const os::Root root_;

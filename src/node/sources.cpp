@@ -1,5 +1,6 @@
 #include "node/sources.hpp"
 
+#include "checks/catalogue.hpp"
 #include "gpu/reader.hpp"
 #include "os/paths.hpp"
 
@@ -32,8 +33,10 @@ Sources::Sources(const Config& config, const os::Root& root, bool may_write)
 Strings Sources::refresh(const Strings& checks, Depth depth, os::Deadline deadline) {
   const auto ask = [&](auto& collector, bool needed) { return needed ? collector.request(depth) : 0; };
   // The kernel check needs the GPUs too, to name them and to see whether one has been reset.
-  const uint64_t gpu =
-      ask(gpu_, has(checks, "gpu") || has(checks, "leftovers") || has(checks, "kernel") || has(checks, "dcgm"));
+  const uint64_t gpu = ask(gpu_, std::ranges::any_of(checks, [](const std::string& name) {
+                             const auto* own = checks::find_check(name);
+                             return own ? own->is_of_gpus : has(Strings{"gpu", "leftovers", "kernel", "dcgm"}, name);
+                           }));
   const uint64_t fabric = ask(fabric_, has(checks, "fabric") || has(checks, "roce"));
   const uint64_t host = ask(host_, has(checks, "host"));
   const uint64_t storage = ask(storage_, has(checks, "storage"));

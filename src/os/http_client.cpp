@@ -16,6 +16,15 @@ size_t append_body(char* data, size_t, size_t size, void* target) {
   return size;
 }
 
+void set_pem(CURL* curl, CURLoption as_path, CURLoption as_text, std::string& pem) {
+  curl_blob blob{pem.data(), pem.size(), CURL_BLOB_COPY};
+  if (contains(pem, "-----BEGIN ")) {
+    curl_easy_setopt(curl, as_text, &blob);
+  } else if (!pem.empty()) {
+    curl_easy_setopt(curl, as_path, pem.c_str());
+  }
+}
+
 }  // namespace
 
 Result<HttpClient::Reply> HttpClient::send(const Call& call, Deadline deadline) {
@@ -41,7 +50,12 @@ Result<HttpClient::Reply> HttpClient::send(const Call& call, Deadline deadline) 
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
-  if (!ca_file_.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
+  set_pem(curl, CURLOPT_CAINFO, CURLOPT_CAINFO_BLOB, tls_.authority);
+  set_pem(curl, CURLOPT_SSLCERT, CURLOPT_SSLCERT_BLOB, tls_.certificate);
+  set_pem(curl, CURLOPT_SSLKEY, CURLOPT_SSLKEY_BLOB, tls_.key);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, tls_.verifies_peer ? 1L : 0L);
+  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, tls_.verifies_peer ? 2L : 0L);
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call.method);
   if (!call.credentials.empty()) curl_easy_setopt(curl, CURLOPT_USERPWD, call.credentials.c_str());
   if (call.body) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(call.body->size()));
@@ -58,6 +72,9 @@ Result<HttpClient::Reply> HttpClient::send(const Call& call, Deadline deadline) 
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   reply.status = static_cast<int>(status);
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+  reply.retry_after_s = static_cast<double>(retry_after);
   return reply;
 }
 

@@ -17,22 +17,32 @@ class HttpClient {
     Strings headers{};                       // "Name: value"
     std::optional<std::string_view> body{};  // With one, it is a POST.
     std::string credentials{};               // USER:PASSWORD
+    const char* method = nullptr;            // If it is neither of those.
   };
   struct Reply {
     int status = 0;
     std::string body;  // Up to 256 MiB.
+    double retry_after_s = 0;
 
     bool is_success() const { return status / 100 == 2; }
   };
 
-  // An empty `ca_file` trusts the system's authorities.
-  explicit HttpClient(std::string ca_file = "") : ca_file_(std::move(ca_file)) {}
+  // Each is a PEM file's path, or the PEM text itself.
+  struct Tls {
+    std::string authority;  // Empty trusts the system's.
+    std::string certificate;
+    std::string key;
+    bool verifies_peer = true;
+  };
+
+  explicit HttpClient(Tls tls) : tls_(std::move(tls)) {}
+  explicit HttpClient(std::string ca_file = "") { tls_.authority = std::move(ca_file); }
 
   // Fails only if no answer came.
   Result<Reply> send(const Call& call, Deadline deadline);
 
  private:
-  std::string ca_file_;
+  Tls tls_;
   std::shared_ptr<void> curl_;
 };
 

@@ -9,6 +9,7 @@ constexpr std::string_view kConfig = "/etc/gpuward/gpuward.toml";
 
 constexpr std::string_view kAgentToken = "/etc/gpuward/agent.token";
 constexpr std::string_view kSpool = "/var/lib/gpuward/spool.db";
+constexpr std::string_view kSinkSpools = "/var/lib/gpuward/sinks";
 constexpr std::string_view kHubDatabase = "/var/lib/gpuward-hub/hub.db";
 constexpr std::string_view kState = "/var/lib/gpuward/state.json";
 constexpr std::string_view kActionLog = "/var/lib/gpuward/actions.jsonl";

@@ -72,4 +72,16 @@ std::string to_prometheus(const SampleSet& set) {
   return text;
 }
 
+std::string to_prometheus(const Families& families) {
+  std::string text;
+  for (const auto& family : families) {
+    append_heading(text, {.name = family.name, .kind = family.kind, .help = family.help});
+    for (const auto& [labels, value] : family.series) {
+      append_number(text.append(family.name).append(render(labels)) += ' ', value);
+      text += '\n';
+    }
+  }
+  return text;
+}
+
 }  // namespace gpuward::sinks

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/sample.hpp"
+#include "sinks/families.hpp"
 
 namespace gpuward::sinks {
 
@@ -15,5 +15,7 @@ constexpr std::string_view type_name(MetricKind kind) {
 
 // The text exposition format. Label values may hold any bytes.
 std::string to_prometheus(const SampleSet& set);
+// None may be a histogram.
+std::string to_prometheus(const Families& families);
 
 }  // namespace gpuward::sinks

@@ -11,7 +11,8 @@ namespace {
 // A size of nothing after the colon means "do not cut". Free text comes last, so it cannot shift a field.
 constexpr const char* kNodeFormat = "NodeList:|,StateComplete:|,TimeStamp:|,Reason:";
 // No field here is a user's own text: one job id can select many rows.
-constexpr const char* kJobFormat = "JobID:|,ArrayJobID:|,ArrayTaskID:|,RestartCnt:|,Account:|,Partition:|,UserName:";
+constexpr const char* kJobFormat =
+    "JobID:|,ArrayJobID:|,ArrayTaskID:|,RestartCnt:|,Account:|,Partition:|,QOS:|,NumNodes:|,NumCPUs:|,UserName:";
 
 std::string value_or_nothing(std::string_view text) {
   return text == "(null)" || text == "N/A" ? "" : std::string(text);
@@ -75,14 +76,19 @@ std::optional<std::string> Client::find(const std::string& program) const {
   return usual ? usual : os::find_program("/opt/slurm/bin/" + program);
 }
 
-Result<std::string> Client::run(Strings argv, os::Deadline deadline) const {
+Result<os::Command> Client::command(Strings argv) const {
   const auto path = find(argv[0]);
   if (!path) return failure("cannot find {}; set slurm.bin_dir", argv[0]);
-  if (deadline.passed()) return failure("no time was left to run {}", argv[0]);
   argv[0] = *path;
-  os::Command command{std::move(argv), {"SLURM_TIME_FORMAT=%s"}};
-  if (!settings_.conf.empty()) command.environment.push_back("SLURM_CONF=" + settings_.conf);
-  return os::output_of(command, deadline.at_most(settings_.timeout_s));
+  return os::Command{std::move(argv), settings_.conf.empty() ? Strings{} : Strings{"SLURM_CONF=" + settings_.conf}};
+}
+
+Result<std::string> Client::run(Strings argv, os::Deadline deadline) const {
+  auto found = command(argv);
+  if (!found) return failure(found);
+  if (deadline.passed()) return failure("no time was left to run {}", argv[0]);
+  found->environment.emplace_back("SLURM_TIME_FORMAT=%s");
+  return os::output_of(*found, deadline.at_most(settings_.timeout_s));
 }
 
 Result<NodeStatus> Client::node(const std::string& name, os::Deadline deadline) const {
@@ -117,14 +123,17 @@ Result<std::optional<Job>> Client::look_up(Job job, const std::string& node, boo
   if (!rows) return contains(rows.error(), "Invalid job id") ? Result<std::optional<Job>>() : failure(rows);
   for (const auto row : lines(*rows)) {
     const auto fields = split(row, '|');
-    if (fields.size() != 7 || (fields[0] != job.id.id && job.id.id != job.sluid)) continue;
+    if (fields.size() != 10 || (fields[0] != job.id.id && job.id.id != job.sluid)) continue;
     job.id.id = fields[0];
     job.array_task_id = value_or_nothing(fields[2]);
     job.array_job_id = job.array_task_id.empty() ? "" : fields[1];
     job.id.attempt = to_number<int>(fields[3]).value_or(job.id.attempt);
     job.account = value_or_nothing(fields[4]);
     job.partition = value_or_nothing(fields[5]);
-    job.user = value_or_nothing(trim(fields[6]));
+    job.qos = value_or_nothing(fields[6]);
+    job.nodes = to_number<int>(fields[7]).value_or(job.nodes);
+    job.cpus = to_number<int>(fields[8]).value_or(0);
+    job.user = value_or_nothing(trim(fields[9]));
 
     // The last task of an array has the array's own id, which would select all the tasks.
     const std::string exact = job.array_task_id.empty() ? job.id.id : job.array_job_id + "_" + job.array_task_id;

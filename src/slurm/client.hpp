@@ -6,6 +6,7 @@
 
 #include "core/result.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 #include "slurm/jobs.hpp"
 #include "slurm/settings.hpp"
 
@@ -50,6 +51,8 @@ class Client {
   // Standard output, with times in seconds since 1970.
   Result<std::string> run(Strings argv, os::Deadline deadline) const;
 
+  // For a caller that runs it in its own way.
+  Result<os::Command> command(Strings argv) const;
   bool is_installed() const { return find("sinfo").has_value(); }
 
  private:

@@ -1,5 +1,7 @@
 #include "slurm/hostlist.hpp"
 
+#include <algorithm>
+
 namespace gpuward::slurm {
 namespace {
 
@@ -15,7 +17,10 @@ std::optional<Strings> expand_ranges(std::string_view ranges, size_t limit) {
     const auto last = to_number<uint32_t>(ends.back());
     if (ends.size() > 2 || !first || !last || *last < *first || *last - *first >= limit - numbers.size())
       return std::nullopt;
-    for (uint64_t n = *first; n <= *last; ++n) numbers.push_back(fmt::format("{:0{}}", n, trim(ends.front()).size()));
+    for (uint64_t n = *first; n <= *last; ++n) {
+      std::string& number = numbers.emplace_back(std::to_string(n));
+      number.insert(0, std::max(trim(ends.front()).size(), number.size()) - number.size(), '0');
+    }
   }
   return numbers;
 }
@@ -32,9 +37,9 @@ std::optional<Strings> expand_pattern(std::string_view pattern, size_t limit) {
                              : expand_ranges(pattern.substr(open + 1, close - open - 1), limit / names.size());
     if (!numbers || names[0].size() + open > kLongestName) return std::nullopt;
     Strings longer;
+    longer.reserve(names.size() * numbers->size());
     for (const auto& name : names) {
-      for (const auto& number : *numbers)
-        longer.push_back(fmt::format("{}{}{}", name, pattern.substr(0, open), number));
+      for (const auto& number : *numbers) longer.emplace_back(name).append(pattern.substr(0, open)).append(number);
     }
     names = std::move(longer);
     pattern.remove_prefix(close == pattern.npos ? pattern.size() : close + 1);
@@ -62,9 +67,13 @@ std::vector<std::string_view> split_list(std::string_view text) {
 Result<Strings> expand_hostlist(std::string_view list) {
   Strings hosts;
   for (const auto pattern : split_list(list)) {
-    const auto names = hosts.size() < kNameLimit ? expand_pattern(pattern, kNameLimit - hosts.size()) : std::nullopt;
+    auto names = hosts.size() < kNameLimit ? expand_pattern(pattern, kNameLimit - hosts.size()) : std::nullopt;
     if (!names) return failure("\"{}\" is not a list of at most {} hosts", printable(list, 80), kNameLimit);
-    hosts.insert(hosts.end(), names->begin(), names->end());
+    if (hosts.empty()) {
+      hosts = std::move(*names);
+    } else {
+      std::ranges::move(*names, std::back_inserter(hosts));
+    }
   }
   return hosts;
 }

@@ -18,6 +18,8 @@ void json_fields(Job& job, auto&& field) {
   field("array_job_id", job.array_job_id);
   field("array_task_id", job.array_task_id);
   field("nodes", job.nodes);
+  field("qos", job.qos);
+  field("cpus", job.cpus);
   field("allocated", job.allocated);
   field("used", job.used);
   field("from_prolog", job.from_prolog);
@@ -58,7 +60,8 @@ std::optional<Job> job_of_hook(std::span<const std::string> environment) {
           .account = variable("SLURM_JOB_ACCOUNT"),
           .partition = variable("SLURM_JOB_PARTITION"),
           .user = variable("SLURM_JOB_USER"),
-          .nodes = to_number<int>(variable("SLURM_JOB_NUM_NODES")).value_or(1)};
+          .nodes = to_number<int>(variable("SLURM_JOB_NUM_NODES")).value_or(1),
+          .qos = variable("SLURM_JOB_QOS")};
   // In a hook both list the same devices under node-wide numbers, and the first has UUIDs where Slurm knows them.
   const std::string visible = variable("CUDA_VISIBLE_DEVICES");
   const std::string indices = variable("SLURM_JOB_GPUS");

@@ -28,6 +28,8 @@ struct Job {
   double started = 0;  // Uptimes.
   std::optional<double> ended;
   std::optional<double> looked_up;
+  std::string qos{};
+  int cpus = 0;  // On all its nodes.
 
   bool operator==(const Job&) const = default;
   bool has_key(std::string_view cgroup_key) const { return cgroup_key == id.id || cgroup_key == sluid; }

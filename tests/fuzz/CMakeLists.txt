@@ -1,7 +1,7 @@
 find_program(FUZZ_CXX clang++-19)
 
 # gpuward_fuzzer(NAME [SEEDER TOOL] SOURCES ... [LIBRARIES ...]): NAME.cpp under libFuzzer, ASan and UBSan, which ctest
-# runs for some seconds. SOURCES are the files of src/ that it needs, and are built again with Clang. TOOL is given a
+# runs for some seconds. SOURCES are the files of src/ whose code it runs, and are built again with Clang. TOOL is given a
 # directory to put the first inputs in.
 function(gpuward_fuzzer name)
   cmake_parse_arguments(ARG "" "SEEDER" "SOURCES;LIBRARIES" ${ARGN})
@@ -22,16 +22,17 @@ function(gpuward_fuzzer name)
     string(MAKE_C_IDENTIFIER ${source} object)
     set(object ${here}/${object}.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${PROJECT_SOURCE_DIR}/${source} DEPFILE ${object}.d VERBATIM
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CXX} -std=c++20 -O1 -gline-tables-only ${flags} -w -D_GLIBCXX_ASSERTIONS
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CXX} -std=c++20 -O1 -gline-tables-only ${flags} -w -D_GLIBCXX_ASSERTIONS -ffunction-sections
               -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${PROJECT_SOURCE_DIR}/${source}
               -o ${object})
     list(APPEND objects ${object})
   endforeach()
   set(program ${PROJECT_BINARY_DIR}/bin/fuzz-${name})
   list(TRANSFORM ARG_LIBRARIES PREPEND -l)
+  # Functions that the target never calls are dropped, so what they need is not among the SOURCES.
   add_custom_command(OUTPUT ${program} DEPENDS ${objects} VERBATIM
     COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/bin
-    COMMAND ${FUZZ_CXX} ${flags} ${objects} -lfmt ${ARG_LIBRARIES} -o ${program})
+    COMMAND ${FUZZ_CXX} ${flags} ${objects} -Wl,--gc-sections,-z,start-stop-gc -lfmt ${ARG_LIBRARIES} -o ${program})
   add_custom_target(fuzz-${name} ALL DEPENDS ${program} ${ARG_SEEDER})
 
   set(seeder true)
@@ -66,3 +67,10 @@ gpuward_fuzzer(tlvs SEEDER fuzz-fabric-seeder SOURCES fabric/dcb.cpp fabric/lldp
                LIBRARIES mnl)
 gpuward_fuzzer(rdma_log SEEDER fuzz-fabric-seeder SOURCES fabric/rdma_digest.cpp fabric/rdma_line.cpp core/address.cpp core/finding.cpp
                                                           core/ids.cpp core/rules.cpp core/text.cpp core/time.cpp)
+
+add_executable(fuzz-text-seeder text_seeder.cpp)
+target_link_libraries(fuzz-text-seeder PRIVATE sinks)
+set_target_properties(fuzz-text-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+gpuward_fuzzer(otlp SEEDER fuzz-text-seeder SOURCES sinks/labeller.cpp sinks/otlp.cpp sinks/record.cpp core/text.cpp)
+gpuward_fuzzer(slurm_rows SEEDER fuzz-text-seeder SOURCES slurm/rows.cpp slurm/values.cpp slurm/hostlist.cpp os/lines.cpp os/zone.cpp
+                                                          core/text.cpp core/time.cpp LIBRARIES cctz)

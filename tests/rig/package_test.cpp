@@ -33,6 +33,8 @@ TEST_F(Cluster, ThePackageInstallsAndGuardsANode) {
   ASSERT_EQ(installed.code, 0) << installed.out << installed.err;
   EXPECT_EQ(on("gpu1", {"test", "-f", "/lib/systemd/system/gpuward-agent.service"}).code, 0);
 
+  EXPECT_EQ(on("gpu1", {"dpkg", "-S", "/usr/bin/health_checks"}).out, "gpuward-gcm: /usr/bin/health_checks\n");
+
   // No --root and no arguments from here on. Only NVML is simulated, with the package's own library.
   const std::string gpus = scratch() + "/gpus";
   const std::string simulator = "/usr/libexec/gpuward/gpuward-sim";

@@ -63,6 +63,7 @@ const std::pair<const char*, uint64_t> kFacts[] = {
     {"NVML_ERROR_LIB_RM_VERSION_MISMATCH", kLibraryMismatch},
     {"NVML_ERROR_ARGUMENT_VERSION_MISMATCH", kVersionMismatch},
     {"NVML_ERROR_UNKNOWN", kUnknownError},
+    {"NVML_CLOCK_GRAPHICS", kClockGraphics},
     {"NVML_CLOCK_SM", kClockSm},
     {"NVML_CLOCK_MEM", kClockMemory},
     {"NVML_TEMPERATURE_THRESHOLD_SHUTDOWN", kShutdownThreshold},

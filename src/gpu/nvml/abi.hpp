@@ -15,7 +15,7 @@ constexpr Status kSuccess = 0, kInvalidArgument = 2, kNotSupported = 3, kNoPermi
 using Device = struct DeviceHandle*;
 using GpmSample = struct GpmSampleHandle*;
 
-constexpr unsigned kClockSm = 1, kClockMemory = 2;
+constexpr unsigned kClockGraphics = 0, kClockSm = 1, kClockMemory = 2;
 constexpr unsigned kShutdownThreshold = 0, kSlowdownThreshold = 1;
 constexpr unsigned kCorrected = 0, kUncorrected = 1, kVolatile = 0, kAggregate = 1;
 constexpr unsigned kAllLinks = UINT32_MAX, kNoInstance = UINT32_MAX;

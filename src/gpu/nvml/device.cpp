@@ -127,12 +127,18 @@ void read_memory_repairs(DeviceQuery& device, GpuValues& values) {
     values.set(RepairPending, repair.channel_pending != 0 || repair.tpc_pending != 0);
   }
   values.set(RetirementPending, device.number(1, "nvmlDeviceGetRetiredPagesPendingStatus"));
+}
+
+void read_details(DeviceQuery& device, gpu::GpuState& gpu) {
+  gpu.details.graphics_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockGraphics);
+  gpu.details.memory_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockMemory);
   for (const unsigned cause : {0U, 1U}) {
     uint64_t addresses[128], times[128];
     unsigned count = std::size(addresses);
     const Status status = device.call("nvmlDeviceGetRetiredPages_v2", cause, &count, addresses, times);
-    if (status == kSuccess || status == kInsufficientSize)
-      values.set(RetiredPages, values[RetiredPages].value_or(0) + count);
+    if (status != kSuccess && status != kInsufficientSize) continue;
+    gpu.details.retired_pages[cause] = count;
+    gpu.values.set(RetiredPages, gpu.values[RetiredPages].value_or(0) + count);
   }
 }
 
@@ -262,6 +268,7 @@ void read_state(DeviceQuery& device, gpu::GpuState& gpu) {
     read(device, gpu.values);
   }
   gpu.values.set(PersistenceMode, device.number(1, "nvmlDeviceGetPersistenceMode"));
+  read_details(device, gpu);
   read_processes(device, gpu);
   read_mig(device, gpu);
 }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace gpuward::probe {
+
+enum class Cores : uint8_t { Plain, Tensor };
+
+// One GPU. Each timed call gives its seconds, and any may throw std::runtime_error.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual uint64_t free_bytes() = 0;
+  // The order of the matrices, a multiple of 128, and the words of a copy.
+  virtual size_t order() const = 0;
+  virtual size_t copied_words() const = 0;
+
+  // Replaces the memory under test.
+  virtual void reserve(uint64_t words) = 0;
+  virtual double fill(int pattern) = 0;
+  virtual uint64_t count_wrong(int pattern) = 0;
+  virtual double upload(std::span<const uint64_t> words) = 0;
+  virtual double download(std::span<uint64_t> words) = 0;
+
+  // Of the matrices whose elements, row by row, are factor_element(seed, i) and factor_element(seed + 1, i).
+  virtual double multiply(Cores cores, uint64_t seed, std::span<float> product) = 0;
+};
+
+// The first that CUDA_VISIBLE_DEVICES leaves.
+std::unique_ptr<Device> open_device();
+
+}  // namespace gpuward::probe

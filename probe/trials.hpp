@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "probe/device.hpp"
+
+namespace gpuward::probe {
+
+struct Plan {
+  double memory_ratio = 0.9;  // Of what is free.
+  double most_bytes = 1e18;
+  bool only_memory = false;
+};
+
+struct Results {
+  uint64_t tested_bytes = 0;
+  uint64_t wrong_words = 0, wrong_copied_words = 0, wrong_fp32_rows = 0, wrong_tensor_rows = 0;
+  // Each is the best of several tries; 0 if it was not tried.
+  double memory_gb_per_s = 0, to_device_gb_per_s = 0, to_host_gb_per_s = 0, fp32_tflops = 0, tensor_tflops = 0;
+
+  bool is_right() const { return wrong_words + wrong_copied_words + wrong_fp32_rows + wrong_tensor_rows == 0; }
+};
+
+Results run_trials(Device& device, const Plan& plan);
+std::string to_json(const Results& results);
+
+// The rows of `product` that are not those of Device::multiply. A row with one wrong element is always found, and one
+// with several all but always.
+uint64_t count_wrong_rows(std::span<const float> product, size_t order, uint64_t seed);
+
+}  // namespace gpuward::probe

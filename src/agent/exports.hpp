@@ -1,0 +1,38 @@
+#pragma once
+
+#include "agent/samples.hpp"
+#include "os/http_server.hpp"
+#include "sinks/exporter.hpp"
+
+namespace gpuward::agent {
+
+// Gives the sinks this node's samples, its findings if there is no hub to do it, and what other programs send over
+// OTLP. All of it happens on threads of its own. Throws std::runtime_error if it cannot be set up.
+class Exports {
+ public:
+  using LatestView = std::function<std::shared_ptr<const View>()>;
+
+  // `config` must outlive it.
+  Exports(const Config& config, const os::Root& root, const std::string& node, LatestView latest_view);
+
+  // Neither waits.
+  void add_finding(Finding found);
+  // What /metrics has besides the catalogue's.
+  sinks::Families more_metrics(const SampleSet& samples, const std::string& node);
+
+ private:
+  double export_samples();
+  double export_findings();
+  os::HttpResponse relay(const os::HttpRequest& request);
+
+  const Config& config_;
+  LatestView latest_view_;
+  sinks::Exporter exporter_;
+  NewSamples new_samples_;
+  std::mutex mutex_;
+  Findings news_;
+  std::optional<os::Periodic> sample_thread_, finding_thread_;
+  std::optional<os::HttpServer> relay_;
+};
+
+}  // namespace gpuward::agent

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "checks/settings.hpp"
+#include "core/finding.hpp"
+#include "os/files.hpp"
+#include "os/process.hpp"
+#include "slurm/client.hpp"
+
+namespace gpuward::checks {
+
+// Where a check runs, and its way to other programs. Thread-safe.
+struct Place {
+  os::Root root;
+  os::Deadline deadline;
+  bool may_write = false;  // To put a child that hangs on record.
+  std::string node{};
+  slurm::Settings slurm{};
+  double command_s = 86400;  // Each command's own limit, within the deadline.
+  bool uses_sudo = false;    // For the commands that need root, when this is not root.
+
+  enum class Needs : uint8_t { Nothing, Root };
+
+  // Under a root other than "/", only that root's /usr/bin counts.
+  std::optional<std::string> find(const std::string& program) const;
+  // Fails only if it could not be started. There is no exit code if it was too slow.
+  Result<os::Output> attempt(os::Command command, Needs needs = Needs::Nothing) const;
+  // Fails also if it was too slow.
+  Result<os::Output> run(Strings argv, Needs needs = Needs::Nothing) const;
+  // Fails also unless it exits 0.
+  Result<std::string> output_of(Strings argv, Needs needs = Needs::Nothing) const;
+
+  Result<std::string> attribute(const std::string& path) const { return os::read_attribute(root / path); }
+  std::optional<double> leading_number(const std::string& path) const;
+  Strings list(const std::string& path) const { return os::list_directory(root / path).value_or(Strings{}); }
+};
+
+struct Outcome {
+  std::string summary;
+  Findings findings{};
+
+  void add(Findings more) { std::ranges::move(more, std::back_inserter(findings)); }
+};
+
+// The two sides of "NAME=VALUE".
+inline std::pair<std::string, std::string> sides_of(std::string_view pair) {
+  return {std::string(pair.substr(0, pair.find('='))), std::string(after(pair, "=").value_or(""))};
+}
+
+}  // namespace gpuward::checks

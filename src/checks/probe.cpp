@@ -1,0 +1,84 @@
+#include "checks/gpus.hpp"
+#include "core/json.hpp"
+
+namespace gpuward::checks {
+namespace {
+
+struct Speed {
+  const char* key;
+  const char* what;
+  const char* unit;
+};
+
+constexpr Speed kSpeeds[] = {{"fp32_tflops", "FP32 compute", "TFLOP/s"},
+                             {"tensor_tflops", "tensor compute", "TFLOP/s"},
+                             {"memory_gb_per_s", "memory", "GB/s"},
+                             {"to_device_gb_per_s", "copying from the host", "GB/s"},
+                             {"to_host_gb_per_s", "copying to the host", "GB/s"}};
+
+std::optional<double> figure_of(const Json& told, const char* key) {
+  return told.contains(key) && told[key].is_number() ? std::optional(told[key].get<double>()) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> find_probe(const Place& place, const ProbeSettings& settings) {
+  if (!settings.program.empty()) return settings.program;
+  const auto beside =
+      place.root.is_real() ? os::find_program(os::install_prefix() + "/bin/gpuward-probe") : std::nullopt;
+  return beside ? beside : place.find("gpuward-probe");
+}
+
+Probed run_probe(const Place& place, const std::string& program, const gpu::GpuState& gpu, Strings options) {
+  options.insert(options.begin(), program);
+  const auto output = place.attempt({std::move(options), {"CUDA_VISIBLE_DEVICES=" + gpu.id.uuid}});
+  if (!output) return {gpu, failure(output)};
+  if (!output->exit_code) return {gpu, failure("the probe did not finish in time")};
+  if (!trim(output->out).starts_with('{'))
+    return {gpu, failure("the probe did not run: {}", printable(first_line(trim(output->err))))};
+  return {gpu, output->out};
+}
+
+Findings judge_probes(const std::vector<Probed>& probed, const ProbeSettings& settings) {
+  std::vector<Json> results;
+  for (const auto& each : probed) results.push_back(each.json.and_then(parse_shallow).value_or(Json()));
+  Findings findings;
+  for (size_t i = 0; i < probed.size(); ++i) {
+    const auto& [gpu, json] = probed[i];
+    if (!figure_of(results[i], "wrong_words")) {
+      findings.push_back(
+          finding(Rule::Unknown, gpu.id, json ? "the probe's answer cannot be read" : json.error()).qualified("probe"));
+      continue;
+    }
+    for (const auto& [key, what] : {std::pair("wrong_words", "words of memory read back wrong"),
+                                    {"wrong_fp32_rows", "rows of FP32 matrix products were wrong"},
+                                    {"wrong_tensor_rows", "rows of tensor-core matrix products were wrong"},
+                                    {"wrong_copied_words", "words came back wrong from a copy to it"}}) {
+      if (const auto wrong = figure_of(results[i], key); wrong > 0)
+        findings.push_back(finding(Rule::WrongResult, gpu.id, fmt::format("{} {}", *wrong, what))
+                               .qualified(key)
+                               .with("count", *wrong));
+    }
+    for (const auto& speed : kSpeeds) {
+      std::vector<double> peers;
+      for (size_t other = 0; other < probed.size(); ++other) {
+        const auto theirs = figure_of(results[other], speed.key);
+        if (other != i && theirs && probed[other].gpu.versions.model == gpu.versions.model) peers.push_back(*theirs);
+      }
+      std::ranges::sort(peers);
+      const auto own = figure_of(results[i], speed.key);
+      // The lower median, so that one lucky peer accuses nobody.
+      const double usual = peers.empty() ? 0 : peers[(peers.size() - 1) / 2];
+      if (own && *own < settings.slow_ratio * usual) {
+        findings.push_back(finding(Rule::SlowGpu, gpu.id,
+                                   fmt::format("{} runs at {:.1f} {}, where its peers reach {:.1f}", speed.what, *own,
+                                               speed.unit, usual))
+                               .qualified(speed.key)
+                               .with("ratio", *own / usual));
+      }
+    }
+  }
+  return findings;
+}
+
+}  // namespace gpuward::checks

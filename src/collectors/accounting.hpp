@@ -1,0 +1,61 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "collectors/source.hpp"
+
+namespace gpuward::collectors {
+
+bool is_time_column(std::string_view name);
+
+// Turns the rows of one sacct listing into records of finished jobs and steps.
+class AccountingRecords {
+ public:
+  AccountingRecords(Source& source, Emit emit)
+      : source_(source), emit_(std::move(emit)), record_("sacct", source.now) {}
+
+  // Fails for a row whose End is not a time.
+  Result<> add(const slurm::Row& row);
+
+ private:
+  Source& source_;
+  Emit emit_;
+  Record record_;
+  std::vector<char> is_time_;
+  std::optional<size_t> end_, partition_, nodes_;
+};
+
+// Both ends are in it.
+struct TimeRange {
+  int64_t from;
+  int64_t to;
+};
+
+// The options by which sacct lists all that ended in a range, and some more.
+Strings range_options(TimeRange range);
+
+// How far accounting has been exported. Slurm may write a job's end long after it, so recent times are read again and
+// again, and the rows already sent are known by their keys.
+struct Ledger {
+  std::optional<int64_t> complete_until;
+  std::unordered_map<uint64_t, int64_t> sent;  // Each with the end of the range that it was found in.
+
+  // A file that is not there is an empty ledger.
+  static Result<Ledger> load(const std::string& path);
+  Result<> save(const std::string& path) const;
+  void forget_before(int64_t moment);
+};
+
+// Gives `row` the jobs that ended in the range and all their steps, less those in the ledger, to which it adds them.
+Result<> read_finished(Source& source, TimeRange range, const Strings& more_options, Ledger& ledger,
+                       const std::function<Result<>(const slurm::Row&)>& row);
+
+// Whether slurmctld holds back nothing from slurmdbd, as it does for a while after either was down.
+bool accounting_is_current(const Source& source);
+
+// The hub's export: all that has ended since the ledger's checkpoint. `write` must have its records on disk when it
+// returns, for only then does the checkpoint move.
+using Write = std::function<Result<>(const std::function<Result<>(const Emit&)>&)>;
+Result<> export_accounting(Source& source, const std::string& ledger_path, const Write& write);
+
+}  // namespace gpuward::collectors

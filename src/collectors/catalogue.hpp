@@ -1,0 +1,32 @@
+#pragma once
+
+#include "collectors/source.hpp"
+
+namespace gpuward::collectors {
+
+// A collector emits all that it could read, even if it then fails.
+struct Collector {
+  std::string_view name;
+  double interval_s;
+  Strings streams;
+  Result<> (*collect)(Source&, const Emit&);  // Null for the export of accounting, which keeps a checkpoint.
+};
+
+const std::vector<Collector>& all_collectors();
+Strings collector_names();
+// Those of the collectors, and the daemons' own.
+Strings stream_names();
+
+Result<> collect_nodes_and_jobs(Source& source, const Emit& emit);
+Result<> collect_cluster_figures(Source& source, const Emit& emit);
+Result<> collect_running(Source& source, const Emit& emit);
+Result<> collect_partitions(Source& source, const Emit& emit);
+Result<> collect_config(Source& source, const Emit& emit);
+Result<> collect_topology(Source& source, const Emit& emit);
+Result<> collect_qos(Source& source, const Emit& emit);
+Result<> collect_users(Source& source, const Emit& emit);
+Result<> collect_priorities(Source& source, const Emit& emit);
+Result<> collect_shares(Source& source, const Emit& emit);
+Result<> collect_storage(Source& source, const Emit& emit);
+
+}  // namespace gpuward::collectors

@@ -1,0 +1,162 @@
+// The nodes of sinfo and the jobs of squeue.
+
+#include "collectors/catalogue.hpp"
+
+namespace gpuward::collectors {
+namespace {
+
+enum class As : uint8_t { Text, Whole, Real, Gres, Memory, Hosts, Time, Tres };
+
+struct QueueColumn {
+  std::string_view asked;
+  std::string_view name;
+  As as = As::Text;
+};
+
+constexpr QueueColumn kQueueColumns[] = {{"TRES-PER-NODE", "GPUS_REQUESTED", As::Gres},
+                                         {"MINCPUS", "MIN_CPUS", As::Whole},
+                                         {"JOBARRAYID", "JOBID"},
+                                         {"JOBID", "JOBID_RAW"},
+                                         {"NAME", "NAME"},
+                                         {"TIMELIMIT", "TIME_LIMIT"},
+                                         {"MINMEMORY", "MIN_MEMORY", As::Memory},
+                                         {"COMMAND", "COMMAND"},
+                                         {"PRIORITY", "PRIORITY", As::Real},
+                                         {"STATE", "STATE"},
+                                         {"USERNAME", "USER"},
+                                         {"NUMCPUS", "CPUS", As::Whole},
+                                         {"NUMNODES", "NODES", As::Whole},
+                                         {"TIMELEFT", "TIME_LEFT"},
+                                         {"TIMEUSED", "TIME_USED"},
+                                         {"NODELIST", "NODELIST", As::Hosts},
+                                         {"DEPENDENCY", "DEPENDENCY"},
+                                         {"EXCNODES", "EXC_NODES", As::Hosts},
+                                         {"STARTTIME", "START_TIME", As::Time},
+                                         {"SUBMITTIME", "SUBMIT_TIME", As::Time},
+                                         {"ELIGIBLETIME", "ELIGIBLE_TIME", As::Time},
+                                         {"ACCRUETIME", "ACCRUE_TIME", As::Time},
+                                         {"PENDINGTIME", "PENDING_TIME", As::Whole},
+                                         {"COMMENT", "COMMENT"},
+                                         {"PARTITION", "PARTITION"},
+                                         {"ACCOUNT", "ACCOUNT"},
+                                         {"QOS", "QOS"},
+                                         {"REASON", "REASON"},
+                                         {"TRES-ALLOC", "", As::Tres},
+                                         {"RESERVATION", "RESERVATION"},
+                                         {"REQUEUE", "REQUEUE"},
+                                         {"FEATURE", "FEATURE"},
+                                         {"RESTARTCNT", "RESTARTCNT", As::Whole},
+                                         {"SCHEDNODES", "SCHEDNODES", As::Hosts}};
+
+consteval size_t queue_column(std::string_view name) {
+  return static_cast<size_t>(std::ranges::find(kQueueColumns, name, &QueueColumn::name) - kQueueColumns);
+}
+
+void add_allocation(Record& record, std::string_view tres) {
+  const auto value = [&](std::string_view key) { return slurm::tres_value(tres, key).value_or("0"); };
+  record.add("TRES_GPUS_ALLOCATED", slurm::gpus_in_tres(tres));
+  record.add("TRES_CPU_ALLOCATED", to_number<int64_t>(value("cpu")));
+  record.add("TRES_MEM_ALLOCATED", gcm_megabytes(value("mem")));
+  record.add("TRES_NODE_ALLOCATED", to_number<int64_t>(value("node")));
+  record.add("TRES_BILLING_ALLOCATED", to_number<int64_t>(value("billing")));
+}
+
+void add_queue_field(Source& source, Record& record, const QueueColumn& column, std::string_view text) {
+  switch (column.as) {
+    case As::Text:
+      return record.add(column.name, text);
+    case As::Whole:
+      return record.add(column.name, to_number<int64_t>(text));
+    case As::Real:
+      return record.add(column.name, to_number<double>(text));
+    case As::Gres:
+      return record.add(column.name, slurm::gpus_in_gres(text));
+    case As::Memory:
+      return record.add(column.name, gcm_megabytes(text));
+    case As::Hosts:
+      return add_hosts(record, column.name, text);
+    case As::Time:
+      return source.add_time(record, column.name, text);
+    case As::Tres:
+      return add_allocation(record, text);
+  }
+}
+
+void begin_snapshot_row(const Source& source, Record& record, std::string_view partition) {
+  record.clear();
+  record.add("cluster", std::string_view(source.cluster));
+  source.add_derived_cluster(record, partition);
+  record.add("collection_unixtime", static_cast<int64_t>(source.now));
+}
+
+Result<> collect_jobs(Source& source, const Emit& emit) {
+  slurm::RowFormat format{{source.mark, source.delimiter}, {}, true};
+  Strings asked;
+  for (const auto& column : kQueueColumns) {
+    format.header.emplace_back(column.asked);
+    asked.push_back(fmt::format("{}:{}", column.asked, source.mark));
+  }
+  Record record("squeue", source.now);
+  const auto take_row = [&](const slurm::Row& row) -> Result<> {
+    begin_snapshot_row(source, record, row.fields[queue_column("PARTITION")]);
+    const std::string_view reason = row.fields[queue_column("REASON")];
+    const bool lacks_room =
+        row.fields[queue_column("STATE")] == "PENDING" && (reason == "Resources" || reason == "Priority");
+    record.add("PENDING_RESOURCES", std::string_view(lacks_room ? "True" : "False"));
+    for (size_t i = 0; i < row.fields.size(); ++i) add_queue_field(source, record, kQueueColumns[i], row.fields[i]);
+    emit(record);
+    return {};
+  };
+  return source.rows_of({"squeue", "--all", "--noheader", "-O", join(asked, ",")}, format, {take_row}, true);
+}
+
+Result<> collect_nodes(Source& source, const Emit& emit) {
+  const auto file = source.run({"sinfo", "--all", "-N", "-o", "%all"});
+  if (!file) return failure(file);
+  const slurm::RowFormat format{.delimiters = {"|"}, .spill = "REASON"};
+  int64_t rows = 0;
+  auto counting = os::LineReader::of_file(*file);
+  (void)slurm::read_rows(counting, format, {[&](const slurm::Row&) { return ++rows, Result<>(); }});
+
+  constexpr std::string_view kTexts[] = {"PARTITION", "STATE",           "USER",       "REASON",
+                                         "TIMESTAMP", "ACTIVE_FEATURES", "RESERVATION"};
+  std::map<std::string_view, size_t> columns;
+  const auto take_header = [&](const Strings& header) {
+    for (size_t i = 0; i < header.size(); ++i) columns.emplace(header[i], i);
+    if (const auto spelled_out = slurm::column_of(header, "STATE", 1)) columns["STATE"] = *spelled_out;
+  };
+  Record record("sinfo", source.now);
+  const auto take_row = [&](const slurm::Row& row) -> Result<> {
+    const auto field = [&](std::string_view name) {
+      const auto found = columns.find(name);
+      return found == columns.end() ? std::nullopt : std::optional(trim(row.fields[found->second]));
+    };
+    if (!field("NODELIST")) return failure("there is no NODELIST column");
+    begin_snapshot_row(source, record, field("PARTITION").value_or(""));
+    record.add("num_rows", rows);
+    record.add("NODE_NAME", field("NODELIST"));
+    for (const auto name : kTexts) record.add(name, field(name));
+    std::string_view cpus = field("CPUS(A/I/O/T)").value_or("");
+    for (const auto* name : {"CPUS_ALLOCATED", "CPUS_IDLE", "CPUS_OTHER", "CPUS_TOTAL"}) {
+      record.add(name, take_number<int64_t>(cpus));
+      take(cpus, "/");
+    }
+    for (const auto* name : {"FREE_MEM", "MEMORY"}) record.add(name, to_number<int64_t>(field(name).value_or("")));
+    record.add("NUM_GPUS", slurm::gpus_in_gres(field("GRES").value_or("")));
+    emit(record);
+    return {};
+  };
+  auto reader = os::LineReader::of_file(*file);
+  return slurm::read_rows(reader, format, {.row = take_row, .header = take_header})
+      .map_error([](const std::string& why) { return "sinfo, " + why; });
+}
+
+}  // namespace
+
+Result<> collect_nodes_and_jobs(Source& source, const Emit& emit) {
+  const auto nodes = collect_nodes(source, emit);
+  const auto jobs = collect_jobs(source, emit);
+  return nodes ? jobs : nodes;
+}
+
+}  // namespace gpuward::collectors

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "collectors/settings.hpp"
+#include "sinks/record.hpp"
+#include "slurm/client.hpp"
+#include "slurm/rows.hpp"
+#include "slurm/values.hpp"
+
+// The records here have the field names of Meta's GCM, on which dashboards depend.
+namespace gpuward::collectors {
+
+using sinks::Emit;
+using sinks::Record;
+
+// What one pass of a collector reads from. Not thread-safe.
+class Source {
+ public:
+  Source(std::optional<slurm::Client> client, os::Root under, Settings chosen, std::string name);
+
+  // Times are in seconds since 1970 if `raw_times`. Nothing of a command that fails is given.
+  Result<os::Fd> run(Strings argv, bool raw_times = false) const;
+  Result<std::string> text_of(Strings argv) const;
+  Result<> rows_of(Strings argv, const slurm::RowFormat& format, const slurm::RowVisitor& visit,
+                   bool raw_times = false) const;
+  // Adds the options that end each field with `mark`. `visit` gets times in seconds since 1970.
+  Result<> sacct_rows(Strings options, const slurm::RowVisitor& visit) const;
+
+  void add_derived_cluster(Record& record, std::string_view partition) const;
+  // As ISO 8601 with its offset; "Unknown" and the like stay.
+  void add_time(Record& record, std::string_view name, std::string_view text);
+  // In America/Los_Angeles, where GCM's days are counted.
+  Result<std::string> gcm_date(int64_t moment);
+
+  const os::Root root;
+  const Settings settings;
+  const std::string cluster;
+  const double now = os::now().wall;
+  const std::string mark;  // A delimiter that no user can know beforehand, and so cannot put in a job's name.
+  os::Zone zone;
+  double window_s = 300;         // What the cluster's figures look back over.
+  std::string delimiter = "|#";  // Of a listing that ignores `mark`, as a wrapper's saved copy does.
+
+ private:
+  std::optional<slurm::Client> slurm_;
+  std::optional<Result<os::Zone>> gcm_zone_;
+};
+
+// GCM's megabytes: "60G" is 60,000, and a bare number is bytes.
+std::optional<int64_t> gcm_megabytes(std::string_view text);
+void add_hosts(Record& record, std::string_view name, std::string_view list, size_t most = SIZE_MAX);
+
+}  // namespace gpuward::collectors

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "checks/place.hpp"
+#include "compat/program.hpp"
+#include "gpu/reader.hpp"
+
+namespace gpuward::compat {
+
+struct Answer {
+  Verdict status = Verdict::Unknown;
+  std::string message{};
+};
+
+// What GCM cannot check is a warning. `all_well` is the message if there is no finding.
+Answer answer_of(const Findings& findings, std::string all_well);
+// In GCM's order, in which unknown means that nothing ran, and so is the least.
+Answer combined(const Answer& first, const Answer& second);
+
+struct HealthCall {
+  const Arguments& args;
+  const Config& config;
+  checks::Place place;
+  std::string type;
+
+  bool is_in_hook() const { return type == "prolog" || type == "epilog"; }
+  // NVML starts only when a check that is not disabled asks.
+  const gpu::Reading& gpus(bool afresh = false);
+
+  std::optional<gpu::Reader> reader{};
+  std::optional<gpu::Reading> reading{};
+};
+
+using RunCheck = std::function<Answer(HealthCall&)>;
+
+struct HealthCommand {
+  // One that -c selects, with a record of its own.
+  struct Part {
+    std::string id, name, killswitch;
+    RunCheck run;
+  };
+
+  std::string_view path;  // "check-ib check-ibstat"
+  std::string_view name;
+  std::string_view killswitch;
+  Options options;
+  RunCheck run;
+  std::vector<Part> parts{};
+};
+
+using HealthCommands = std::vector<HealthCommand>;
+
+inline Options timed(Options options = {}) { return std::move(options) + Options{number_option("--timeout", "300")}; }
+
+HealthCommand nvidia_smi_command();
+HealthCommands gpu_tool_commands();
+HealthCommands log_commands();
+HealthCommands hardware_commands();
+HealthCommands host_commands();
+
+// The job's GPUs in a prolog or an epilog, and otherwise all.
+std::vector<gpu::GpuState> job_gpus(HealthCall& call);
+
+}  // namespace gpuward::compat

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+
+// GCM's command lines: options as data, whose defaults a TOML file can replace.
+namespace gpuward::compat {
+
+struct Option {
+  enum class Kind : uint8_t { Text, Number, Whole, Truth, Flag };
+
+  std::string_view names;  // "-v --volume"
+  Kind kind = Kind::Text;
+  Strings defaults{};
+  bool repeats = false;
+  bool is_required = false;
+  Strings choices{};
+  std::string_view own_key{};
+  std::string_view sets = "true";  // What a flag stores. Several flags may share a key.
+
+  // In TOML and in Arguments.
+  std::string key() const;
+
+  Option repeated() && { return repeats = true, std::move(*this); }
+  Option required() && { return is_required = true, std::move(*this); }
+  Option among(Strings words) && { return choices = std::move(words), std::move(*this); }
+  Option keyed(std::string_view name) && { return own_key = name, std::move(*this); }
+};
+
+using Options = std::vector<Option>;
+
+Option text_option(std::string_view names, const char* usual = nullptr);
+Option number_option(std::string_view names, const char* usual = nullptr);
+Option whole_option(std::string_view names, const char* usual = nullptr);
+Option flag_option(std::string_view names, std::string_view key = {}, std::string_view sets = "true",
+                   const char* usual = nullptr);
+Options operator+(Options first, const Options& second);
+
+using Values = std::map<std::string, Strings, std::less<>>;
+
+struct Arguments {
+  Values values;
+  Strings rest;  // What is no option.
+  bool wants_help = false;
+
+  Strings list(std::string_view key) const;
+  bool has_value(std::string_view key) const { return !list(key).empty(); }
+  std::string text(std::string_view key) const { return has_value(key) ? list(key).back() : ""; }
+  double number(std::string_view key) const { return to_number<double>(text(key)).value_or(0); }
+  int whole(std::string_view key) const { return static_cast<int>(std::clamp(number(key), -2e9, 2e9)); }
+  bool is_on(std::string_view key) const;
+};
+
+enum class Until : uint8_t { End, Command };
+Result<Arguments> parse_options(const Options& options, const Strings& words, Until until);
+// Fills in from the table and then from the defaults, and checks every value.
+Result<> complete(Arguments& arguments, const Options& options, const Values& table);
+std::string describe_options(const Options& options);
+
+// By their dotted paths, as "gcm.sacct_backfill.new". A file that is not there has none.
+using Tables = std::map<std::string, Values, std::less<>>;
+Result<Tables> load_tables(const std::string& path, std::string_view required_table);
+
+// As a shell splits them, with quotes and backslashes, but expanding nothing.
+Strings shell_words(std::string_view text);
+
+}  // namespace gpuward::compat

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace gpuward {
+
+// A CSV cell that a spreadsheet shows as text: one that it would take for a formula starts with an apostrophe.
+inline void append_csv_text(std::string& line, std::string_view text) {
+  const bool is_formula = !text.empty() && contains("=+-@\t\r", text.substr(0, 1));
+  const bool is_plain =
+      std::ranges::all_of(text, [](char c) { return c >= ' ' && c < 0x7f && c != '"' && c != ',' && c != ';'; });
+  if (is_plain && !is_formula) {
+    line += text;
+    return;
+  }
+  line += is_formula ? "\"'" : "\"";
+  for (const char c : valid_utf8(text)) line.append(c == '"' ? 2 : 1, c);
+  line += '"';
+}
+
+}  // namespace gpuward

@@ -1,0 +1,115 @@
+#include "hub/telemetry.hpp"
+
+#include "collectors/accounting.hpp"
+#include "hub/finding_feed.hpp"
+#include "hub/slurm_gauges.hpp"
+#include "os/log.hpp"
+
+namespace gpuward::hub {
+
+using Worth = sinks::Backlog::Worth;
+
+Telemetry::Telemetry(Context& context)
+    : context_(context),
+      exporter_(
+          {context.config.sinks, context.database_path + ".sinks", os::short_hostname(), context.config.hub.cluster}) {
+  const auto& settings = context.config.collectors;
+  for (const auto& collector : collectors::all_collectors()) {
+    const bool is_taken =
+        std::ranges::any_of(collector.streams, [&](const std::string& stream) { return exporter_.takes(stream); });
+    const bool has_input = collector.name == "storage" ? !settings.mounts.empty() || !settings.usage_files.empty()
+                                                       : context.slurm.has_value();
+    if (has_input && !has(settings.skip, collector.name) && (is_taken || has_gauges(collector.name)))
+      threads_.emplace_back([this, &collector] { return pass(collector); });
+  }
+}
+
+Result<> Telemetry::collect(const collectors::Collector& collector, double interval_s, Latest& latest) {
+  collectors::Source source(context_.slurm, context_.root, context_.config.collectors, context_.fleet.cluster());
+  source.window_s = std::max(interval_s, kMinute);
+  const auto write = [&](Worth worth, const auto& produce) {
+    return exporter_.write(worth, [&](const sinks::Emit& emit) {
+      return produce([&](const sinks::Record& record) {
+        ++latest.records;
+        add_slurm_gauges(record, latest.gauges);
+        emit(record);
+      });
+    });
+  };
+  if (collector.collect)
+    return write(Worth::Passing, [&](const sinks::Emit& emit) { return collector.collect(source, emit); });
+  return collectors::export_accounting(source, context_.database_path + ".accounting",
+                                       [&](const auto& produce) -> Result<> {
+                                         if (!exporter_.has_room("sacct"))
+                                           return failure("it waits for a sink to take what is spooled");
+                                         return write(Worth::Lasting, produce);
+                                       });
+}
+
+double Telemetry::pass(const collectors::Collector& collector) {
+  if (context_.slurm && context_.fleet.cluster().empty()) return std::min(context_.config.hub.poll_s, 1.0);
+  const auto& intervals = context_.config.collectors.interval_s;
+  const auto chosen = intervals.find(std::string(collector.name));
+  const double interval_s = chosen == intervals.end() ? collector.interval_s : chosen->second;
+  const double started = os::uptime();
+  Latest latest;
+  Result<> result;
+  try {
+    result = collect(collector, interval_s, latest);
+  } catch (const std::exception& error) {
+    result = failure("{}", error.what());
+  }
+  latest.is_success = result.has_value();
+  latest.duration_s = os::uptime() - started;
+  // A site with no sink for it may well have no such command or plugin, and has asked for nothing.
+  if (std::ranges::any_of(collector.streams, [&](const std::string& stream) { return exporter_.takes(stream); }))
+    context_.fleet.set_problem(fmt::format("collector {}", collector.name), result ? "" : result.error());
+  const double wait_s = (result ? interval_s : std::min(interval_s, 5 * kMinute)) - latest.duration_s;
+  const std::lock_guard lock(mutex_);
+  latest.succeeded_at = result ? os::now().wall : latest_[collector.name].succeeded_at;
+  latest_[collector.name] = std::move(latest);
+  return std::max(wait_s, std::min(interval_s, kMinute) / 4);
+}
+
+sinks::Families Telemetry::metrics() {
+  sinks::Families families;
+  const link::Status status = context_.fleet.status();
+  for (const auto& [verdict, count] :
+       {std::pair("ok", status.ok), {"warn", status.warn}, {"critical", status.critical}, {"unknown", status.unknown}})
+    sinks::family_in(families, "gpuward_hub_nodes", "Nodes by their verdict.")
+        .series.push_back({{{"verdict", verdict}}, static_cast<double>(count)});
+  sinks::family_in(families, "gpuward_hub_drained_nodes", "Nodes that are drained, by anyone.")
+      .series.push_back({{}, static_cast<double>(status.drained)});
+  sinks::family_in(families, "gpuward_hub_silent_nodes", "Nodes whose agent has stopped reporting.")
+      .series.push_back({{}, static_cast<double>(status.silent)});
+  sinks::family_in(families, "gpuward_hub_problems", "The hub's own problems, which `gpuward status` lists.")
+      .series.push_back({{}, static_cast<double>(status.problems.size())});
+  exporter_.describe(families);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, latest] : latest_) {
+    const auto add = [&, labels = Labels{{"collector", std::string(name)}}](const char* metric, const char* help,
+                                                                            std::optional<double> value) {
+      if (value) sinks::family_in(families, metric, help).series.push_back({labels, *value});
+    };
+    add("gpuward_slurm_collector_success", "1 if its last pass read and spooled everything.", latest.is_success);
+    add("gpuward_slurm_collector_duration_seconds", "How long that pass took.", latest.duration_s);
+    add("gpuward_slurm_collector_records", "The records of that pass.", latest.records);
+    add("gpuward_slurm_collector_success_timestamp_seconds", "When it last succeeded.", latest.succeeded_at);
+    families.insert(families.end(), latest.gauges.begin(), latest.gauges.end());
+  }
+  return families;
+}
+
+Result<> Telemetry::export_findings() {
+  if (!exporter_.takes("findings")) return {};
+  if (!exporter_.has_room("findings")) return failure("they wait for a sink to take what is spooled");
+  return follow_findings(context_.database, "findings_exported", [&](const Findings& news) {
+    return exporter_.write(Worth::Lasting, [&](const sinks::Emit& emit) {
+      for (const auto& found : news)
+        sinks::emit_finding(found, found.closed_at.value_or(found.last_seen.value_or(os::now().wall)), emit);
+      return Result<>();
+    });
+  });
+}
+
+}  // namespace gpuward::hub

@@ -1,0 +1,94 @@
+#include "sinks/exporter.hpp"
+
+#include "os/log.hpp"
+#include "sinks/otlp_sink.hpp"
+
+namespace gpuward::sinks {
+
+Exporter::Running::Running(Settings settings, std::unique_ptr<Sink> sink, const std::string& directory)
+    : outlet(std::move(settings), std::move(sink), directory, [](const std::string& line) { os::log("{}", line); }),
+      thread([this] { return outlet.drain().value_or(kMinute); }) {}
+
+Result<> Exporter::Running::put(const Batch& batch, Backlog::Worth worth) {
+  auto added = outlet.backlog.add(batch, worth);
+  if (!added && worth == Backlog::Worth::Passing) outlet.backlog.count_dropped();
+  thread.wake();
+  return added;
+}
+
+Exporter::Exporter(Options options) {
+  if (environment_has_otlp() && std::ranges::count(options.sinks, "otlp", &Settings::kind) == 0)
+    options.sinks.push_back({.name = "otlp", .kind = "otlp"});
+  for (const auto& settings : options.sinks) {
+    auto sink = open_sink(settings, options.host, options.cluster);
+    if (!sink) throw std::runtime_error(fmt::format("sink {}: {}", settings.name, sink.error()));
+    // A batch is in one sink's encoding, so a sink that changes its kind or format starts a new spool.
+    running_.emplace_back(settings, std::move(*sink),
+                          fmt::format("{}/{}.{}.{}", options.directory, settings.name, settings.kind, settings.format));
+  }
+}
+
+bool Exporter::takes(std::string_view stream) const {
+  return std::ranges::any_of(running_, [&](const Running& each) { return each.outlet.settings.takes(stream); });
+}
+
+bool Exporter::has_room(std::string_view stream) {
+  return std::ranges::all_of(
+      running_, [&](Running& each) { return !each.outlet.settings.takes(stream) || each.outlet.backlog.has_room(); });
+}
+
+Result<> Exporter::write(Backlog::Worth worth, const std::function<Result<>(const Emit&)>& produce) {
+  std::vector<std::pair<const Settings*, Batcher>> batchers;
+  for (auto& each : running_) {
+    const size_t limit = std::min(size_t{1} << 20, static_cast<size_t>(each.outlet.settings.spool_mib * kMiB / 8));
+    batchers.emplace_back(&each.outlet.settings, Batcher(*each.outlet.sink, limit, [&each, worth](const Batch& batch) {
+      return each.put(batch, worth);
+    }));
+  }
+  Result<> result = produce([&](const Record& record) {
+    for (auto& [settings, batcher] : batchers) {
+      if (settings->takes(record.stream)) batcher.add(record);
+    }
+  });
+  for (auto& [settings, batcher] : batchers) {
+    if (auto finished = batcher.finish(); result) result = std::move(finished);
+  }
+  return result;
+}
+
+void Exporter::write_samples(const Families& families, double time) {
+  for (auto& each : running_) {
+    if (!each.outlet.settings.takes("samples")) continue;
+    Batch batch{Signal::Metrics, "samples"};
+    each.outlet.sink->append_metrics(families, time, batch.bytes);
+    if (batch.bytes.empty()) continue;
+    each.outlet.sink->seal(batch);
+    (void)each.put(batch, Backlog::Worth::Passing);
+  }
+}
+
+Result<> Exporter::forward(const Batch& batch) {
+  // Checked first, so that the sender's next try gives no sink a second copy.
+  if (!has_room(batch.stream)) return failure("a sink's spool is full");
+  for (auto& each : running_) {
+    if (auto added = each.outlet.settings.takes(batch.stream) ? each.put(batch, Backlog::Worth::Lasting) : Result<>();
+        !added)
+      return added;
+  }
+  return {};
+}
+
+void Exporter::describe(Families& into) {
+  for (auto& [outlet, thread] : running_) {
+    const Labels labels{{"sink", outlet.settings.name}};
+    family_in(into, "gpuward_sink_up", "1 if the sink took the last batch that it was offered.")
+        .series.push_back({labels, outlet.is_up ? 1.0 : 0});
+    family_in(into, "gpuward_sink_spool_bytes", "What waits to be delivered to the sink.")
+        .series.push_back({labels, static_cast<double>(outlet.backlog.bytes())});
+    family_in(into, "gpuward_sink_dropped_batches_total", "Batches that a full spool or the sink's refusal lost.",
+              MetricKind::Counter)
+        .series.push_back({labels, static_cast<double>(outlet.backlog.dropped())});
+  }
+}
+
+}  // namespace gpuward::sinks

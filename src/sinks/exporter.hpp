@@ -1,0 +1,46 @@
+#pragma once
+
+#include <list>
+
+#include "os/periodic.hpp"
+#include "sinks/outlet.hpp"
+
+namespace gpuward::sinks {
+
+// All the sinks of a daemon, each delivered to by a thread of its own. A caller waits only for the disk. Thread-safe.
+class Exporter {
+ public:
+  struct Options {
+    std::vector<Settings> sinks;  // With no OTLP sink among them, the OTEL_* variables can add one.
+    std::string directory;
+    std::string host;
+    std::string cluster;
+  };
+  // Throws std::runtime_error for a sink that cannot be set up.
+  explicit Exporter(Options options);
+
+  bool takes(std::string_view stream) const;
+  // Whether every sink of the stream can spool a good deal more that must last.
+  bool has_room(std::string_view stream);
+
+  // Spools what `produce` emits. It fails if that does, or if a sink could not spool it all.
+  Result<> write(Backlog::Worth worth, const std::function<Result<>(const Emit&)>& produce);
+  void write_samples(const Families& families, double time);
+  // For a whole OTLP request.
+  Result<> forward(const Batch& batch);
+
+  void describe(Families& into);
+
+ private:
+  struct Running {
+    Running(Settings settings, std::unique_ptr<Sink> sink, const std::string& directory);
+    Result<> put(const Batch& batch, Backlog::Worth worth);
+
+    Outlet outlet;
+    os::Periodic thread;
+  };
+
+  std::list<Running> running_;
+};
+
+}  // namespace gpuward::sinks

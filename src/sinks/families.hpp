@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/sample.hpp"
+#include "sinks/record.hpp"
+
+namespace gpuward::sinks {
+
+struct Series {
+  Labels labels;
+  double value;
+};
+
+// A metric whose name need not be in the catalogue. A histogram is three families, as it is there.
+struct Family {
+  std::string name;
+  std::string_view help;
+  MetricKind kind = MetricKind::Gauge;
+  std::vector<Series> series{};
+};
+
+using Families = std::vector<Family>;
+
+// The family of this name, which is added if need be.
+Family& family_in(Families& families, const std::string& name, std::string_view help,
+                  MetricKind kind = MetricKind::Gauge);
+
+Families to_families(const SampleSet& set);
+// The labels' names are the record's own, so they must be literals if the families outlive it.
+void add_gauges(const Record& record, std::string_view prefix, Families& families);
+// The GPUs' readings under dcgm-exporter's names, units and labels.
+Families as_dcgm_exporter(const SampleSet& set, const std::string& host);
+
+}  // namespace gpuward::sinks

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+
+#include "sinks/backlog.hpp"
+
+namespace gpuward::sinks {
+
+// Gathers records into batches of about a size, and of one stream each. Not thread-safe.
+class Batcher {
+ public:
+  using Put = std::function<Result<>(const Batch&)>;
+
+  // A `limit_bytes` of 0 is none. A larger record has a batch to itself.
+  Batcher(const Sink& sink, size_t limit_bytes, Put put) : sink_(sink), limit_(limit_bytes), put_(std::move(put)) {}
+
+  void add(const Record& record);
+  // Gives the first failure since the last call.
+  Result<> finish();
+
+ private:
+  void flush();
+
+  const Sink& sink_;
+  size_t limit_;
+  Put put_;
+  Batch batch_;
+  Result<> result_;
+};
+
+// A sink behind its spool.
+class Outlet {
+ public:
+  using Log = std::function<void(const std::string&)>;
+
+  Outlet(Settings of_sink, std::unique_ptr<Sink> opened, const std::string& directory, Log log);
+
+  // Delivers what is spooled until the sink fails, unless it is too soon after the last failure. Gives the seconds
+  // until it is worth calling again, or nothing if all is delivered. Not thread-safe.
+  std::optional<double> drain(double lock_patience_s = 0);
+
+  const Settings settings;
+  const std::unique_ptr<Sink> sink;
+  Backlog backlog;
+  std::atomic<bool> is_up = true;
+
+ private:
+  // Whether to go on to the next.
+  bool deliver(const Backlog::Entry& entry);
+
+  Log log_;
+  std::string problem_;
+  double delay_ = 0;
+  os::Deadline not_before_ = os::Deadline::in(0);
+  bool retries_refused_ = true;  // Until this process meets a refusal itself: a setting may have been mended.
+};
+
+}  // namespace gpuward::sinks

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/text.hpp"
+
+namespace gpuward::sinks {
+
+// src/config/schema.cpp describes each setting.
+struct Settings {
+  std::string name;
+  std::string kind;
+  std::string url;
+  std::string path;
+  std::string format = "json";
+  Strings streams;
+  Strings attributes;  // KEY=VALUE
+  std::string token_file;
+  std::string ca_file;
+  std::string certificate;
+  std::string key;
+  bool gzip = false;
+  std::optional<double> timeout_s;
+  double spool_mib = 256;
+
+  // Only GCM's command lines set these.
+  struct {
+    bool is_wanted = false;  // Its record shapes and its OTLP names.
+    Strings metric_attributes;
+    std::string node_path;
+    std::string bearer_token;
+    bool verifies_peer = true;
+  } gcm;
+
+  bool takes(std::string_view stream) const {
+    if (stream == "relayed" && kind != "otlp") return false;
+    return streams.empty() ? kind == "otlp" || stream != "samples" : has(streams, stream);
+  }
+};
+
+}  // namespace gpuward::sinks

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sinks/sink.hpp"
+
+namespace gpuward::sinks {
+
+// Standard output, a file or a webhook.
+Result<std::unique_ptr<Sink>> open_text_sink(const Settings& settings);
+
+}  // namespace gpuward::sinks

@@ -1,0 +1,71 @@
+#include "slurm/values.hpp"
+
+#include <strings.h>
+
+#include "core/time.hpp"
+#include "slurm/hostlist.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+std::string_view take_item(std::string_view& list) {
+  const auto item = list.substr(0, list.find(','));
+  list.remove_prefix(std::min(item.size() + 1, list.size()));
+  return item;
+}
+
+}  // namespace
+
+int64_t gpus_in_gres(std::string_view gres) {
+  int64_t count = 0;
+  for (auto item : contains(gres, "gpu") ? split_list(trim(gres)) : std::vector<std::string_view>{}) {
+    if (item.ends_with(')')) item = item.substr(0, item.rfind('('));
+    if (!take(item, "gres/")) take(item, "gres:");
+    if (!take(item, "gpu") || (!item.empty() && item[0] != ':' && item[0] != '=')) continue;
+    count += to_number<uint32_t>(item.substr(item.find_last_of(":=") + 1)).value_or(1);
+  }
+  return count;
+}
+
+std::optional<std::string_view> tres_value(std::string_view tres, std::string_view key) {
+  while (!tres.empty()) {
+    const auto item = take_item(tres);
+    if (item.size() > key.size() && item[key.size()] == '=' && strncasecmp(item.data(), key.data(), key.size()) == 0)
+      return item.substr(key.size() + 1);
+  }
+  return std::nullopt;
+}
+
+int64_t gpus_in_tres(std::string_view tres) {
+  int64_t typed = 0;
+  while (!tres.empty()) {
+    auto item = take_item(tres);
+    if (take(item, "gres/gpu=")) return to_number<uint32_t>(item).value_or(0);
+    if (take(item, "gres/gpu:")) typed += to_number<uint32_t>(after(item, "=").value_or("")).value_or(0);
+  }
+  return typed;
+}
+
+std::optional<double> seconds_in(std::string_view duration) {
+  duration = trim(duration);
+  const auto days = contains(duration, "-") ? take_number<uint32_t>(duration) : 0;
+  take(duration, "-");
+  double seconds = 0;
+  int parts = 0;
+  do {
+    const auto part = take_number<double>(duration);
+    if (!part || *part < 0 || !days || ++parts > 3) return std::nullopt;
+    seconds = 60 * seconds + *part;
+  } while (take(duration, ":"));
+  return duration.empty() && parts > 1 ? std::optional(*days * kDay + seconds) : std::nullopt;
+}
+
+std::optional<int64_t> moment_in(std::string_view text, os::Zone& zone) {
+  text = trim(text);
+  const auto written = take_iso_time(text);
+  if (!written) return text.size() >= 9 ? to_number<uint32_t>(text) : std::nullopt;
+  const auto seconds = static_cast<int64_t>(written->seconds);
+  return !text.empty() ? std::nullopt : std::optional(written->has_zone ? seconds : zone.moment_of(seconds));
+}
+
+}  // namespace gpuward::slurm
