@@ -1,4 +1,4 @@
-gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp accuracy.cpp agent.cpp analysis.cpp capture.cpp collectors.cpp hooks.cpp hub.cpp logs.cpp
+gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp accuracy.cpp agent.cpp analysis.cpp capture.cpp chargeback.cpp collectors.cpp hooks.cpp hub.cpp logs.cpp
                                    plugin.cpp report.cpp USES sim sim_parallel nccl report)
 gpuward_unite(gpuward-bench)
 target_compile_definitions(gpuward-bench PRIVATE GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

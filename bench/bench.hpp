@@ -56,6 +56,7 @@ void bench_accuracy(const Options& options);
 void bench_fabric_accuracy(const Options& options);
 void bench_analysis();
 void bench_capture();
+void bench_chargeback();
 void bench_collectors(const Options& options);
 
 }  // namespace gpuward::bench

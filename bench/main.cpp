@@ -1,9 +1,30 @@
 #include "bench/bench.hpp"
 
+namespace gpuward::bench {
+namespace {
+
+constexpr std::pair<std::string_view, void (*)(const Options&)> kBenchmarks[] = {
+    {"hooks", bench_hooks},
+    {"agent", bench_agent},
+    {"logs", bench_logs},
+    {"hub", bench_hub},
+    {"report", [](const Options&) { bench_report(); }},
+    {"plugin", bench_plugin},
+    {"accuracy", bench_accuracy},
+    {"fabric", bench_fabric_accuracy},
+    {"analysis", [](const Options&) { bench_analysis(); }},
+    {"capture", [](const Options&) { bench_capture(); }},
+    {"collectors", bench_collectors},
+    {"chargeback", [](const Options&) { bench_chargeback(); }}};
+
+}  // namespace
+}  // namespace gpuward::bench
+
 int main(int argc, char** argv) {
   using namespace gpuward;
   bench::Options options{.data = GPUWARD_SOURCE_DIR "/../shared/data"};
-  Strings chosen;
+  Strings names, chosen;
+  for (const auto& [name, run] : bench::kBenchmarks) names.emplace_back(name);
   for (int i = 1; i < argc; ++i) {
     const std::string argument = argv[i];
     if ((argument == "--data" || argument == "--gcm") && i + 1 < argc) {
@@ -12,33 +33,23 @@ int main(int argc, char** argv) {
       options.inspector = os::absolute(argv[++i]);
     } else if ((argument == "--seed" || argument == "--jobs") && i + 1 < argc && to_number<uint64_t>(argv[i + 1])) {
       (argument == "--seed" ? options.seed : options.jobs) = *to_number<uint64_t>(argv[++i]);
-    } else if (has(Strings{"hooks", "agent", "logs", "hub", "report", "plugin", "accuracy", "fabric", "analysis",
-                           "capture", "collectors"},
-                   argument)) {
+    } else if (has(names, argument)) {
       chosen.push_back(argument);
     } else {
       fmt::print(
-          "Usage: ./dev bench [hooks] [agent] [logs] [hub] [report] [plugin] [accuracy] [fabric] [analysis] [capture]\n"
-          "       [collectors] [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR] [--seed FIRST] [--jobs "
-          "COUNT]\n");
-      fmt::print("Exits 1 if a target is missed.\n");
+          "Usage: ./dev bench [NAME...] [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR]\n"
+          "                   [--seed FIRST] [--jobs COUNT]\nNames: {}\nExits 1 if a target is missed.\n",
+          join(names, " "));
       return argument == "--help" ? 0 : 3;
     }
   }
+  if (has(chosen, "accuracy")) chosen.emplace_back("fabric");
   try {
     if (!os::is_directory(options.data))
       throw std::runtime_error("the recorded logs and sysfs trees are not at " + options.data + "; give --data");
-    if (chosen.empty() || has(chosen, "hooks")) bench::bench_hooks(options);
-    if (chosen.empty() || has(chosen, "agent")) bench::bench_agent(options);
-    if (chosen.empty() || has(chosen, "logs")) bench::bench_logs(options);
-    if (chosen.empty() || has(chosen, "hub")) bench::bench_hub(options);
-    if (chosen.empty() || has(chosen, "report")) bench::bench_report();
-    if (chosen.empty() || has(chosen, "plugin")) bench::bench_plugin(options);
-    if (chosen.empty() || has(chosen, "accuracy")) bench::bench_accuracy(options);
-    if (chosen.empty() || has(chosen, "accuracy") || has(chosen, "fabric")) bench::bench_fabric_accuracy(options);
-    if (chosen.empty() || has(chosen, "analysis")) bench::bench_analysis();
-    if (chosen.empty() || has(chosen, "capture")) bench::bench_capture();
-    if (chosen.empty() || has(chosen, "collectors")) bench::bench_collectors(options);
+    for (const auto& [name, run] : bench::kBenchmarks) {
+      if (chosen.empty() || has(chosen, name)) run(options);
+    }
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());
     return 3;

@@ -1,7 +1,7 @@
 install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
 configure_file(enroot/50-gpuward.sh ${PROJECT_BINARY_DIR}/share/gpuward/enroot/50-gpuward.sh COPYONLY)
 install(PROGRAMS enroot/50-gpuward.sh DESTINATION share/gpuward/enroot)
-install(DIRECTORY dcgm-exporter DESTINATION share/gpuward)
+install(DIRECTORY dcgm-exporter kubernetes DESTINATION share/gpuward)
 install(FILES ../README.md DESTINATION share/doc/gpuward)
 install(FILES ../LICENSE DESTINATION share/doc/gpuward RENAME copyright)
 install(DIRECTORY ../docs DESTINATION share/doc/gpuward)

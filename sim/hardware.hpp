@@ -9,6 +9,7 @@
 namespace gpuward::sim {
 
 using Text = char[48];
+inline void copy_text(Text& to, std::string_view text) { to[text.copy(to, sizeof to - 1)] = '\0'; }
 
 // The values are those of real `nvidia-smi -q` dumps of idle machines. 0 is a reading that the model lacks.
 struct Model {

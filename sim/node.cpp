@@ -17,8 +17,6 @@ namespace fs = std::filesystem;
 constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
 constexpr int kCpus = 192;
 
-void copy_text(Text& to, const std::string& text) { to[text.copy(to, sizeof to - 1)] = '\0'; }
-
 Hardware initial_hardware(const NodeSpec& spec) {
   const auto model =
       std::ranges::find(models(), spec.model, [](const Model& each) { return std::string_view(each.key); });

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "agent/caretaker.hpp"
 #include "agent/exports.hpp"
 #include "agent/hook_server.hpp"
 #include "agent/node_report.hpp"
@@ -9,7 +10,10 @@
 #include "agent/responder.hpp"
 #include "agent/samples.hpp"
 #include "agent/uplink.hpp"
+#include "config/scheduler.hpp"
 #include "gpu/dcgm/diag.hpp"
+#include "nccl/job_directories.hpp"
+#include "node/belongings.hpp"
 #include "node/hook_runner.hpp"
 #include "os/daemon.hpp"
 #include "os/http_client.hpp"
@@ -55,6 +59,32 @@ node::Collector<gpu::Profiling>::Read profiling_source(const Config& config, con
       [stream = std::make_shared<gpu::DmonStream>(*dcgmi, config.agent.interval_s)](Depth) { return stream->read(); };
 }
 
+// The BMC is slow, and is asked only for what hwmon lacks.
+Result<host::Air> read_air(const os::Root& root) {
+  host::Air air = host::read_hwmon(root);
+  const checks::Place place{root, os::Deadline::in(45), true};
+  if ((air.inlet_c && !air.fan_rpm.empty()) || !os::exists(root / "/dev/ipmi0") || !place.find("ipmi-sensors"))
+    return air;
+  return place
+      .output_of({"ipmi-sensors", "--sensor-types=Temperature,Fan", "--comma-separated-output", "--no-header-output",
+                  "--quiet-cache", "--sdr-cache-recreate"})
+      .map([&](const std::string& output) { return host::add_bmc_sensors(output, air), air; });
+}
+
+node::Collector<bool>::Read pod_source(node::Monitor& monitor) {
+  const Config& config = monitor.config();
+  return [&monitor,
+          reader = std::make_shared<node::PodReader>(monitor.root(), config.kubernetes, config.fleet.poll_s)](Depth) {
+    return reader->read(monitor.node_name()).map([&](node::PodFacts facts) {
+      Strings running;
+      for (const auto& pod : facts.pods) running.push_back(pod.uid);
+      nccl::keep_pod_directories(monitor.root(), running);
+      monitor.jobs().set_pods(std::move(facts));
+      return true;
+    });
+  };
+}
+
 class Agent {
  public:
   Agent(Config config, const os::Root& root)
@@ -63,11 +93,17 @@ class Agent {
         responder_(std::in_place, node::make_actor(monitor_, false)),
         checks_(checks_of(config_, config_.periodic)),
         traffic_([root](Depth) { return read_traffic(root); }, 5),
+        air_([root](Depth) { return read_air(root); }, kMinute),
         rank_reader_(monitor_),
         ranks_([this](Depth) { return read_ranks(); }, 5) {
     if (Uplink::is_wanted(config_)) uplink_.emplace(config_, root, [this] { return monitor_.node_name(); });
     exports_.emplace(config_, root, monitor_.node_name(), [this] { return latest_view(); });
     if (auto read = profiling_source(config_, root)) profiling_.emplace(std::move(read), 5);
+    caretaker_.emplace(monitor_, [this] {
+      const auto view = latest_view();
+      return view ? std::optional(view->snapshot.assessment) : std::nullopt;
+    });
+    if (config_.remediation.is_on_kubernetes()) pods_.emplace(pod_source(monitor_), kMinute);
     const auto slurm = slurm::Client::open(root, config_.slurm);
     if (!slurm || !slurm->is_installed() || !config_.slurm.look_up_jobs) return;
     lookups_.emplace(
@@ -108,6 +144,7 @@ class Agent {
       if (saving.due()) monitor_.save_trends();
     } while (!os::wait_readable(stop_signals, os::Deadline::in(std::min(sampling.remaining(), kKernelInterval))));
     responder_.reset();  // Lets a drain that is under way finish.
+    caretaker_->finish();
     monitor_.save_trends();
     profiling_.reset();
     if (uplink_) uplink_->finish();
@@ -129,6 +166,8 @@ class Agent {
     if (storage_timer_.due()) sources.emplace_back("storage");
     if (topology_timer_.due()) sources.emplace_back("topology");
     if (survey_timer_.due()) sources.emplace_back("roce");
+    if (config_.cooling.bmc_s > 0 && air_timer_.due()) air_.request(Depth::Full);
+    if (pods_) pods_->request(Depth::Full);
     // A slow source is not waited for: its answer is used when it comes. At the start there is nothing else to use.
     const auto deadline = os::Deadline::in(view_ ? std::min(config_.agent.interval_s / 2, 0.5) : 1);
     const uint64_t traffic = traffic_.request(Depth::Full);
@@ -161,9 +200,14 @@ class Agent {
       if (latest.current()) view->profiling = latest.value;
     }
     if (lookups_ && lookups_->latest().health.duration) view->more_collectors["slurm"] = lookups_->latest().health;
+    view->air = air_.latest();
+    if (view->air.health.duration) view->more_collectors["air"] = view->air.health;
+    if (pods_ && pods_->latest().health.duration) view->more_collectors["pods"] = pods_->latest().health;
     tell_changes(*view);
     responder_->offer(view->snapshot.assessment);
     if (uplink_) uplink_->add_report(to_report(*view, config_));
+    if (auto parts = uplink_ ? node::parts_of(view->snapshot.observed) : std::nullopt)
+      uplink_->add_parts({view->snapshot.assessment.time.wall, std::move(*parts)});
     if (const auto& nics = view->snapshot.observed.fabric;
         uplink_ && nics && (!view_ || nics != view_->snapshot.observed.fabric))
       uplink_->add_fabric(*nics);
@@ -205,12 +249,15 @@ class Agent {
   std::optional<Responder> responder_;
   const Strings checks_;
   node::Collector<SampleSet> traffic_;
+  node::Collector<host::Air> air_;
   RankReader rank_reader_;
   node::Collector<SampleSet> ranks_;
   std::optional<Uplink> uplink_;
   NewSamples new_samples_;
   std::optional<node::Collector<gpu::Profiling>> profiling_;
   std::optional<node::Collector<bool>> lookups_;
+  std::optional<node::Collector<bool>> pods_;
+  Every air_timer_{config_.cooling.bmc_s};
   Every storage_timer_{kStorageInterval};
   Every survey_timer_{config_.fabric.survey_s};
   Every topology_timer_{node::kSurveysPerSettings * config_.fabric.survey_s};
@@ -219,7 +266,8 @@ class Agent {
 
   std::mutex mutex_;  // Other threads read the view that the main thread replaces.
   std::shared_ptr<const View> view_;
-  std::optional<Exports> exports_;  // Its threads read the view.
+  std::optional<Exports> exports_;  // Its threads read the view, as do those of the next.
+  std::optional<Caretaker> caretaker_;
 };
 
 }  // namespace
@@ -229,6 +277,7 @@ Result<> run(Config config, const os::Root& root, const std::string& config_path
   if (!lock)
     return failure("{}; {}", lock.error(),
                    contains(lock.error(), "holds") ? "an agent is already running" : "run as root");
+  (void)os::lock_file(root / os::paths::kDriverUsers, os::Deadline::in(0));  // Made, so that its child can hold it.
   const os::Fd stop_signals = os::catch_stop_signals();
   mallopt(M_ARENA_MAX, 2);  // The threads are mostly idle, and an arena each would only hold memory.
 
@@ -246,7 +295,7 @@ Result<> run(Config config, const os::Root& root, const std::string& config_path
   if (!listener) return failure(listener);
   HookServer hooks(agent.monitor(), config_path, std::move(*listener));
 
-  const bool enforces = config.remediation.enforces() && slurm::Client::open(root, config.slurm);
+  const bool enforces = config.remediation.enforces() && open_scheduler(config, root);
   os::log("gpuward {} is {} {}; metrics at http://{}/metrics", GPUWARD_VERSION, enforces ? "guarding" : "observing",
           agent.monitor().node_name(), server->address());
   agent.run(hooks, stop_signals.get());

@@ -1,5 +1,7 @@
 #include "agent/node_report.hpp"
 
+#include "node/belongings.hpp"
+
 namespace gpuward::agent {
 namespace {
 
@@ -30,6 +32,28 @@ JobRecord record_of(const slurm::Job& job, const Config& config, Moment now) {
           .gpus = static_cast<int>(job.claims().size())};
 }
 
+Climate climate_of(const View& view, const Config& config) {
+  Climate climate{config.cooling.rack};
+  if (const auto* air = view.air.current()) {
+    climate.inlet_c = air->inlet_c;
+    // A header with no fan on it reads 0.
+    for (const auto& [fan, rpm] : air->fan_rpm) {
+      if (rpm > 0) climate.slowest_fan_rpm = std::min(rpm, climate.slowest_fan_rpm.value_or(rpm));
+    }
+  }
+  const auto add = [](std::optional<double>& sum, std::optional<double> more) {
+    if (more) sum = sum.value_or(0) + *more;
+  };
+  if (!view.snapshot.observed.gpus_are_current) return climate;
+  for (const auto& gpu : view.snapshot.observed.gpus->gpus) {
+    climate.hottest_gpu_c = std::max(climate.hottest_gpu_c, gpu.values[Metric::Temperature]);
+    add(climate.power_w, gpu.values[Metric::Power]);
+    add(climate.limit_w, gpu.values[Metric::PowerLimit]);
+    add(climate.default_limit_w, gpu.values[Metric::PowerLimitDefault]);
+  }
+  return climate;
+}
+
 }  // namespace
 
 link::NodeReport to_report(const View& view, const Config& config) {
@@ -44,6 +68,8 @@ link::NodeReport to_report(const View& view, const Config& config) {
     report.jobs.push_back(record_of(job, config, assessment.time));
     report.node_counts[job.id.id] = job.nodes;
   }
+  report.tenures = node::tenures_of(observed);
+  report.climate = climate_of(view, config);
   if (!assessment.drain_reason.empty() && observed.state.drain) {
     report.drain = link::DrainView{assessment.drain_reason, true};
     for (const auto& cause : observed.state.drain->causes) report.drain->evidence.push_back(cause.finding);
@@ -59,6 +85,7 @@ std::string gist_of(const link::NodeReport& report) {
     for (const auto& job : found.jobs) gist += " " + job.id;
   }
   for (const auto& job : report.jobs) gist += fmt::format("\n{} {} {}", job.id, job.attempt, job.end.has_value());
+  for (const auto& tenure : report.tenures) gist += fmt::format("\n{} {}", tenure.job, tenure.gpus);
   return gist;
 }
 

@@ -78,6 +78,16 @@ bool Outbox::add_report(link::NodeReport report) {
   return is_news;
 }
 
+bool Outbox::add_parts(const link::NodeParts& parts) {
+  const std::lock_guard lock(mutex_);
+  if (!options_.keeps_events || (parts.parts == last_parts_ && !parts_due_.passed())) return false;
+  if (part_lists_.size() == kMostWaiting) part_lists_.erase(part_lists_.begin());
+  part_lists_.push_back(link::encode_parts(parts));
+  last_parts_ = parts.parts;
+  parts_due_ = os::Deadline::in(kHour);
+  return true;
+}
+
 bool Outbox::add_fabric(const fabric::NodeFabric& fabric) {
   const std::lock_guard lock(mutex_);
   last_fabric_.time = fabric.time;
@@ -112,12 +122,14 @@ void Outbox::save(bool everything) {
   const auto blocks = std::exchange(sealed_, {});
   const auto reports = std::exchange(changes_, {});
   auto fabrics = std::exchange(fabrics_, {});
+  auto part_lists = std::exchange(part_lists_, {});
   is_saving_ = true;
   lock.unlock();
 
   std::vector<store::Spool::Entry> entries;
   for (const auto& report : reports) entries.push_back({Kind::Report, link::encode_report(report)});
   for (auto& payload : fabrics) entries.push_back({Kind::Fabric, std::move(payload)});
+  for (auto& payload : part_lists) entries.push_back({Kind::Parts, std::move(payload)});
   const auto bookmark = read_actions(bookmark_, entries);
   std::ranges::transform(blocks, std::back_inserter(entries), entry_of);
   try {

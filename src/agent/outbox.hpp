@@ -27,6 +27,7 @@ class Outbox {
   bool add_report(link::NodeReport report);
   // It is kept only if it has changed, or has not been sent for an hour.
   bool add_fabric(const fabric::NodeFabric& fabric);
+  bool add_parts(const link::NodeParts& parts);
 
   // Also takes in the new lines of the action log. With `everything`, it does not wait for a batch to fill.
   void save(bool everything);
@@ -51,6 +52,9 @@ class Outbox {
   std::optional<link::NodeReport> latest_;
   std::string gist_;
   std::vector<std::string> fabrics_;
+  std::vector<std::string> part_lists_;
+  Parts last_parts_;
+  os::Deadline parts_due_ = os::Deadline::in(0);
   fabric::NodeFabric last_fabric_;
   os::Deadline fabric_due_ = os::Deadline::in(0);
   bool is_saving_ = false;

@@ -5,7 +5,7 @@ namespace gpuward::agent {
 RankReader::RankReader(node::Monitor& monitor)
     : monitor_(monitor),
       scanner_(monitor.root(), static_cast<size_t>(monitor.config().nccl.ranks_per_node),
-               [root = monitor.root()](int pid) { return node::read_process(root, pid).job_key; }),
+               [root = monitor.root()](int pid) { return node::read_process(root, pid).owner(); }),
       book_(static_cast<size_t>(monitor.config().nccl.ranks_per_node), monitor.config().agent.batch_s,
             [this](int pid) { return explain_absence(pid); }),
       cadence_(monitor.config().agent.batch_s) {

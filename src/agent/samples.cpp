@@ -219,6 +219,10 @@ SampleSet gather(const View& view, const Config& config, double now, Wanted want
   if (const auto filesystems = value_of("storage", observed.readings.storage)) {
     for (const auto& filesystem : *filesystems) add_filesystem(filesystem, config.storage, set);
   }
+  if (const auto air = value_of("air", view.air)) {
+    set.add(InletTemperature, node, air->inlet_c);
+    for (const auto& [fan, rpm] : air->fan_rpm) set.add(FanSpeed, set.part({{"fan", fan}}), rpm);
+  }
   if (const auto traffic = value_of("traffic", view.traffic)) append(*traffic, set);
   if (const auto ranks = value_of("nccl", view.ranks)) append(*ranks, set);
   add_findings(view, node, set);

@@ -4,6 +4,7 @@
 
 #include "core/sample.hpp"
 #include "gpu/dcgm/profiling.hpp"
+#include "host/air.hpp"
 #include "node/monitor.hpp"
 
 namespace gpuward::agent {
@@ -16,6 +17,7 @@ struct View {
   Findings from_hooks;                 // The latest results of the checks that only hooks run.
   node::Collected<SampleSet> traffic;  // What only report cards need.
   node::Collected<SampleSet> ranks;
+  node::Collected<host::Air> air;
 
   Findings findings() const;
 };

@@ -65,6 +65,10 @@ void Uplink::add_report(link::NodeReport report) {
   if (outbox_.add_report(std::move(report))) saving_thread_->wake();
 }
 
+void Uplink::add_parts(const link::NodeParts& parts) {
+  if (outbox_.add_parts(parts)) saving_thread_->wake();
+}
+
 void Uplink::add_fabric(const fabric::NodeFabric& fabric) {
   if (outbox_.add_fabric(fabric)) saving_thread_->wake();
 }

@@ -21,6 +21,7 @@ class Uplink {
   void add_samples(double time, const SampleSet& samples);
   void add_report(link::NodeReport report);
   void add_fabric(const fabric::NodeFabric& fabric);
+  void add_parts(const link::NodeParts& parts);
   // Adds the spool's own metrics.
   void describe(SampleSet& into);
   // Before the process exits: spools what is in memory, and gives the hub a moment to take it.

@@ -74,7 +74,7 @@ Result<int> tell_why(const Globals& globals, const WhyOptions& options);
 Result<int> run_hub(const Globals& globals);
 Result<int> tokens(const Globals& globals, const TokenOptions& options);
 Result<int> status(const Globals& globals, const StatusOptions& options);
-Result<int> runbook(const Globals& globals, const std::string& rule);
+Result<int> runbook(const Globals& globals, const std::string& rule, bool gathers);
 
 inline void print(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }
 

@@ -20,8 +20,12 @@ std::string own_job() {
 }
 
 Result<> check_job_id(std::string_view id) {
+  const bool is_workload = contains(id, ".") &&
+                           id.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == id.npos &&
+                           !is_digit(id[0]) && !os::exists(std::string(id));
+  if (is_workload) return {};
   if (id.empty() || !is_digit(id[0]) || id.find_first_not_of("0123456789_") != id.npos) {
-    return failure("\"{}\" is not a job's id, such as 4812 or 4812_3{}", id,
+    return failure("\"{}\" is not a job's id, such as 4812, 4812_3 or NAMESPACE.WORKLOAD{}", id,
                    os::exists(std::string(id)) ? "; read a file with --from"
                    : contains(id, "+")         ? "; a part of a heterogeneous job has the sum as its id"
                                                : "");

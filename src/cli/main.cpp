@@ -2,6 +2,8 @@
 
 #include "agent/agent.hpp"
 #include "cli/fabric.hpp"
+#include "cli/fleet.hpp"
+#include "fleet/chargeback.hpp"
 #include "hook/supervisor.hpp"
 
 namespace gpuward::cli {
@@ -89,6 +91,143 @@ void add_drops_options(CLI::App& command, DropsOptions& options) {
       ->type_name("N")
       ->excludes(files);
   command.add_flag("--packets", options.packets, "Print each RoCE packet's headers instead")->needs(files);
+}
+
+using Chosen = std::function<Result<int>()>;
+
+void add_period_options(CLI::App& command, FleetOptions& options) {
+  auto* whole = command
+                    .add_option("--period", options.period.whole,
+                                "A year, month or day, as 2025-09 (default: the hub's last 30 days, or all of a file)")
+                    ->type_name("WHEN");
+  command.add_option("--start", options.period.start, "From this local time, as 2025-09-25 or 2025-09-25T14:00")
+      ->type_name("TIME")
+      ->excludes(whole);
+  command.add_option("--end", options.period.end, "Up to this one, which is not included")
+      ->type_name("TIME")
+      ->excludes(whole);
+}
+
+void add_rate_option(CLI::App& command, FleetOptions& options) {
+  command.add_option("--rate", options.rates, "The price of a GPU-hour, for a type or for any (default: cost.rates)")
+      ->type_name("[TYPE=]PRICE");
+}
+
+void add_bill_options(CLI::App& command, FleetOptions& options) {
+  add_period_options(command, options);
+  add_rate_option(command, options);
+  command.add_option("--by", options.by, "What to add up by (default: account)")
+      ->check(CLI::IsMember(fleet::kGroupings));
+  auto* files =
+      command
+          .add_option("--sacct", options.sacct, "Saved output of `sacct -P`, instead of the hub; - is standard input")
+          ->type_name("FILE");
+  command.add_option("--utilization", options.utilization, "A table of JobID and utilization, for those jobs")
+      ->type_name("FILE")
+      ->needs(files);
+  command
+      .add_option("--date-order", options.date_order, "That of a date such as 01/02/2024, if the dates do not show it")
+      ->check(CLI::IsMember({"dmy", "mdy"}))
+      ->needs(files);
+  command
+      .add_flag("--skip-bad-rows", options.skip_bad_rows,
+                "Give figures, marked incomplete, in spite of rows that cannot be read")
+      ->needs(files);
+}
+
+void add_reliability_options(CLI::App& command, FleetOptions& options) {
+  add_period_options(command, options);
+  auto* trace =
+      command.add_option("--from,--trace", options.trace, "A fault trace, as JSON or CSV, instead of the hub")
+          ->type_name("FILE")
+          ->excludes("--period", "--start", "--end");
+  command.add_option("--nodes", options.fleet_nodes, "The size of its fleet")
+      ->check(CLI::Range(1, 10'000'000))
+      ->needs(trace);
+  command.add_option("--days", options.days, "How long that was watched")
+      ->check(CLI::Range(0.001, 36600.0))
+      ->needs(trace);
+  command.add_option("--gpus-per-node", options.gpus_per_node, "For the GPU-hours lost")
+      ->check(CLI::Range(1, 1024))
+      ->needs(trace);
+}
+
+void add_rollout_options(CLI::App& command, FleetOptions& options) {
+  auto* nodes = command.add_option("NODES", options.nodes, "As gpu[1-64], or all (default: show the last rollout)");
+  command.footer("After the options, give -- and the command that updates a node. It runs there with no shell.");
+  command.add_option("--expect", options.versions, "What a node must have afterwards, as driver=570.124.06")
+      ->type_name("COMPONENT=VERSION")
+      ->allow_extra_args(false)
+      ->needs(nodes);
+  command
+      .add_option("--max-out", options.max_out,
+                  "How many nodes may be out, counting those already down (default: one of ours at a time)")
+      ->type_name("N|N%")
+      ->needs(nodes);
+  command.add_flag("--reboot", options.reboot, "Reboot each node after the command")->needs(nodes);
+  auto* resume = command.add_flag("--resume", options.resume, "Go on with the last rollout")->excludes(nodes);
+  command.add_flag("--abort", options.abort, "End it, and return the nodes that it has not touched")
+      ->excludes(nodes, resume);
+}
+
+void add_fleet_commands(CLI::App& parent, const Globals& globals, FleetOptions& options, Chosen& chosen) {
+  const auto add = [&](const char* name, const char* description, Chosen action = nullptr) -> CLI::App& {
+    auto* command = parent.add_subcommand(name, description);
+    if (action) command->add_flag("--dry-run", options.dry_run, "Say what would be done, and do nothing");
+    if (!action) action = [&globals, &options, name] { return fleet_report(globals, name, options); };
+    auto* csv = command->add_flag("--csv", options.csv, "Print the main table as CSV");
+    command->add_option("--table", options.table, "Another table, by its key in the JSON")
+        ->type_name("KEY")
+        ->needs(csv);
+    return *command->callback([&chosen, action] { chosen = action; });
+  };
+  auto& inventory = add("inventory", "GPUs and NICs by serial number, their versions, drift and changes");
+  inventory
+      .add_option("--want", options.versions,
+                  "Measure drift from this, as driver=570.124.06 (default: fleet.wanted, or the commonest)")
+      ->type_name("COMPONENT=VERSION");
+  inventory.add_flag("--all", options.all_parts, "List every part");
+  add_bill_options(add("chargeback", "GPU-hours and their cost by account, user or partition"), options);
+  auto& usage = add("usage", "Allocated against used GPU time, and the largest waste");
+  add_bill_options(usage, options);
+  usage.add_option("--target", options.target, "The utilisation to reach (default: cost.target)")
+      ->check(CLI::Range(0.0, 1.0));
+  auto& advise = add("advise", "Savings from MIG, time-slicing, spot capacity and power caps");
+  add_period_options(advise, options);
+  add_rate_option(advise, options);
+  add_reliability_options(add("reliability", "Failure rates, MTBF, repair times, GPU-hours lost and lemon nodes"),
+                          options);
+  add_period_options(add("repairs", "The nodes that are out of service, how far each is, and those that came back"),
+                     options);
+  add("cooling", "Inlet air and fans by rack");
+
+  add_rollout_options(add("rollout", "Update nodes in turn, with no job disturbed; exits 2 if it stops",
+                          [&] { return fleet_rollout(globals, options); }),
+                      options);
+  auto& diag = add("diag", "Show which nodes are overdue for a DCGM diagnostic, or run those",
+                   [&] { return fleet_diag(globals, options); });
+  diag.add_option("NODES", options.nodes, "As gpu[1-64] (default: all)");
+  auto* run = diag.add_flag("--run", options.run, "Test the idle nodes that are due, within fleet.windows");
+  diag.add_flag("--now", options.now, "Whether or not they are due, and whatever the windows")->needs(run);
+  diag.add_option("--level", options.level, "(default: fleet.diag_level)")->check(CLI::Range(1, 4))->needs(run);
+  auto& hold = add("hold", "Take nodes out of service, letting their jobs end",
+                   [&] { return fleet_hold(globals, options, true); });
+  hold.add_option("NODES", options.nodes, "As gpu[1-4]")->required();
+  hold.add_option("--reason", options.reason, "Shown wherever the node's state is")->type_name("TEXT");
+  auto& release = add("release", "Return nodes that gpuward has out of service",
+                      [&] { return fleet_hold(globals, options, false); });
+  release.add_option("NODES", options.nodes, "As gpu[1-4]")->required();
+  release.add_flag("--verify", options.verify, "Only if they pass the deep checks");
+  auto& power =
+      add("power", "Show the nodes' power caps, or set this node's", [&] { return fleet_power(globals, options); });
+  auto* apply = power.add_flag("--apply", options.apply, "Cap or restore this node's GPUs as power.windows says now");
+  power.add_flag("--restore", options.restore, "Put back the limits that this node's GPUs had")->excludes(apply);
+  add("bundle", "Print this node's evidence for a ticket or an RMA").callback([&] {
+    chosen = [&] { return fleet_bundle(globals, options); };
+  });
+  parent.add_subcommand("work", "Carry out another fleet command's order on this node")->callback([&] {
+    chosen = [&] { return fleet_work(globals); };
+  });
 }
 
 // Where the command's name is, after any global options.
@@ -196,6 +335,14 @@ Result<int> run(Strings arguments) {
       ->add_option("FILE,--from", topology_file, "NCCL's topology XML (default: this node)")
       ->type_name("FILE");
 
+  FleetOptions fleet_options;
+  auto* fleet_command =
+      app.add_subcommand("fleet", "Rolling updates, diagnostics, inventory, repairs, chargeback and savings");
+  fleet_command->require_subcommand(0, 1)->callback([&] {
+    if (!chosen) chosen = [] { return failure("name what to do; `gpuward fleet --help` lists it all"); };
+  });
+  add_fleet_commands(*fleet_command, globals, fleet_options, chosen);
+
   bool dry_run = false;
   add("agent", "Watch this node, act on faults, and serve /metrics", [&] {
     return run_agent(globals, dry_run);
@@ -227,9 +374,11 @@ Result<int> run(Strings arguments) {
   status_command->add_flag("--link", status_options.link, "Print a signed link to the hub's page");
 
   std::string rule;
-  add("runbook", "What a finding means and what to do", [&] {
-    return runbook(globals, rule);
-  })->add_option("RULE", rule, "A rule's id (default: list them all)");
+  bool gathers = false;
+  auto* runbook_command = add("runbook", "What a finding or a symptom means and what to do",
+                              [&] { return runbook(globals, rule, gathers); });
+  runbook_command->add_option("RULE", rule, "A rule's or a symptom's id (default: list them all)");
+  runbook_command->add_flag("--gather", gathers, "Look for a symptom's cause on this node");
 
   std::string scenario;
   std::string demo_html = "gpuward-card.html";
@@ -248,6 +397,12 @@ Result<int> run(Strings arguments) {
     return failure("there is no command \"{}\"{}", *command, hint.empty() ? "; see `gpuward --help`" : hint);
   }
   try {
+    // What follows is another program's command line, which the parser would go on reading as ours.
+    if (const auto rest = std::ranges::find(arguments, "--");
+        rest != arguments.end() && has(arguments, "rollout") && *command == "fleet") {
+      fleet_options.command.assign(rest + 1, arguments.end());
+      arguments.erase(rest, arguments.end());
+    }
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::Success& request) {

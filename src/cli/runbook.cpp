@@ -1,6 +1,8 @@
 #include "cli/commands.hpp"
+#include "cli/fleet.hpp"
 #include "core/json.hpp"
 #include "core/table.hpp"
+#include "upkeep/symptoms.hpp"
 
 namespace gpuward::cli {
 namespace {
@@ -20,19 +22,45 @@ void list_rules(bool as_json) {
     list.push_back(rule);
     if (!as_json) print(fmt::format("{:24}  {:8}  {}\n", rule.id, name(rule.severity), rule.title));
   }
-  if (as_json) print(dump({{"rules", list}}, 2) + "\n");
+  Json symptoms = Json::array();
+  for (const auto& symptom : upkeep::all_symptoms()) {
+    symptoms.push_back({{"id", symptom.id}, {"title", symptom.title}});
+    if (!as_json) print(fmt::format("{:24}  {:8}  {}\n", symptom.id, "symptom", symptom.title));
+  }
+  if (as_json) print(dump({{"rules", list}, {"symptoms", symptoms}}, 2) + "\n");
+}
+
+Result<int> explain(const Globals& globals, const upkeep::Symptom& symptom, bool gathers) {
+  fleet::View view{fmt::format("{}: {}. On the node, add --gather to look for the cause.", symptom.id, symptom.title)};
+  if (gathers) {
+    const auto config = config_of(globals);
+    if (!config) return failure(config);
+    node::Monitor monitor(*config, os::Root(globals.root), false);
+    view = symptom.explain(upkeep::gather_evidence(monitor));
+  }
+  for (const auto step : symptom.steps) {
+    if (!step.empty()) view.notes.emplace_back(step);
+  }
+  return show(globals, {}, view);
 }
 
 }  // namespace
 
-Result<int> runbook(const Globals& globals, const std::string& id) {
+Result<int> runbook(const Globals& globals, const std::string& id, bool gathers) {
+  Strings ids;
+  for (const auto& symptom : upkeep::all_symptoms()) {
+    if (symptom.id == id) return explain(globals, symptom, gathers);
+    ids.emplace_back(symptom.id);
+  }
+  if (gathers) return failure("--gather takes a symptom: {}", join(ids, ", "));
   if (id.empty()) {
     list_rules(globals.json);
     return 0;
   }
   const auto found = find_rule(id.substr(0, id.find('/')));  // A finding's id starts with its rule.
   if (!found) {
-    const std::string hint = suggestion(id, all_rule_ids());
+    std::ranges::move(all_rule_ids(), std::back_inserter(ids));
+    const std::string hint = suggestion(id, ids);
     return failure("there is no rule \"{}\"{}", id, hint.empty() ? "; `gpuward runbook` lists them" : hint);
   }
   const RuleInfo& rule = info(*found);

@@ -25,7 +25,7 @@ Strings collector_names() {
 }
 
 Strings stream_names() {
-  Strings names{"samples", "findings", "relayed"};
+  Strings names{"samples", "findings", "incidents", "relayed"};
   for (const auto& each : all_collectors()) names.insert(names.end(), each.streams.begin(), each.streams.end());
   return names;
 }

@@ -7,10 +7,12 @@
 #include "collectors/settings.hpp"
 #include "diagnosis/settings.hpp"
 #include "fabric/ports.hpp"
+#include "fleet/settings.hpp"
 #include "gpu/settings.hpp"
 #include "host/site_check.hpp"
 #include "host/storage.hpp"
 #include "host/system.hpp"
+#include "kube/settings.hpp"
 #include "link/settings.hpp"
 #include "nccl/settings.hpp"
 #include "remediation/settings.hpp"
@@ -39,6 +41,13 @@ struct Config {
   host::StorageSettings storage;
   slurm::Settings slurm;
   remediation::Settings remediation;
+  kube::Settings kubernetes;
+  fleet::Settings fleet;
+  fleet::RepairSettings repair;
+  fleet::CoolingSettings cooling;
+  fleet::AlertSettings alerts;
+  fleet::CostSettings cost;
+  fleet::PowerSettings power;
   report::Settings report;
   nccl::Settings nccl;
   diagnosis::Settings why;

@@ -3,7 +3,9 @@
 #include "config/hosts.hpp"
 #include "config/schema.hpp"
 #include "core/address.hpp"
+#include "fleet/calendar.hpp"
 #include "os/paths.hpp"
+#include "os/process.hpp"
 #include "os/text_source.hpp"
 #include "report/models.hpp"
 
@@ -60,6 +62,8 @@ void read(const toml::node& node, const Setting& setting, std::string& value) {
   if (!node.is_string()) reject(node, "{} takes text in quotes", setting.key);
   value = node.value_or("");
   check_choice(node, setting, value);
+  if (const auto window = setting.is_window ? fleet::read_window(value) : fleet::Window{}; !window)
+    reject(node, "{}: {}", setting.key, window.error());
   if (setting.is_pair && (!contains(value, "=") || value.starts_with('=')))
     reject(node, "{} takes NAME=VALUE, not \"{}\"", setting.key, value);
   if (setting.is_url && !value.empty() && !value.starts_with("http://") && !value.starts_with("https://"))
@@ -168,13 +172,14 @@ void read_sinks(const toml::node& node, Config& config) {
   for (const auto& entry : *node.as_array()) {
     sinks::Settings sink;
     read_table(*entry.as_table(), "sink.", settings_of(sink));
-    if (sink.kind.empty()) reject(entry, "a sink needs a kind: otlp, webhook, file or stdout");
+    if (sink.kind.empty()) reject(entry, "a sink needs a kind: otlp, webhook, alertmanager, file or stdout");
     if (sink.name.empty()) sink.name = sink.kind;
     if (!is_plain_name(sink.name)) reject(entry, "a sink's name takes letters, digits, - and _");
     if (std::ranges::count(config.sinks, sink.name, &sinks::Settings::name) > 0)
       reject(entry, "there is already a sink named \"{}\"", sink.name);
     if (sink.kind == "file" && sink.path.empty()) reject(entry, "a file sink needs a path");
     if (sink.kind == "webhook" && sink.url.empty()) reject(entry, "a webhook needs a url");
+    if (sink.kind == "alertmanager" && sink.url.empty()) reject(entry, "an Alertmanager sink needs a url");
     config.sinks.push_back(std::move(sink));
   }
 }
@@ -229,10 +234,13 @@ std::string config_path(const os::Root& root, const std::string& path) {
 
 Result<Config> load_config(const os::Root& root, const std::string& path) {
   const std::string file = config_path(root, path);
-  if (path.empty() && !os::exists(file)) return Config{};
-  const auto text = os::read_text(file, kSizeLimit);
+  const auto text = path.empty() && !os::exists(file) ? "" : os::read_text(file, kSizeLimit);
   if (!text) return failure(text);
-  return parse_config(*text, file, os::short_hostname());
+  // Kubernetes' name for a node may not be its host name.
+  const std::string given = os::environment_variable("GPUWARD_NODE_NAME");
+  auto config = parse_config(*text, file, given.empty() ? os::short_hostname() : given);
+  if (config && config->slurm.node_name.empty()) config->slurm.node_name = given;
+  return config;
 }
 
 }  // namespace gpuward

@@ -8,11 +8,6 @@
 namespace gpuward {
 namespace {
 
-template <class T>
-Setting one_of(std::string key, T* target, std::string help, Strings choices) {
-  return {.key = std::move(key), .target = target, .help = std::move(help), .choices = std::move(choices)};
-}
-
 Setting url(std::string key, std::string* target, std::string help) {
   return {.key = std::move(key), .target = target, .help = std::move(help), .is_url = true};
 }
@@ -81,6 +76,8 @@ std::vector<Setting> settings_of(Config& c) {
       one_of("remediation.mode", &c.remediation.mode,
              "`observe` records what would be done; `enforce` drains, resumes and diverts jobs.",
              {"observe", "enforce"}),
+      one_of("remediation.scheduler", &c.remediation.scheduler,
+             "What takes nodes out of service: `slurm` or `kubernetes`.", {"slurm", "kubernetes"}),
       {"remediation.resume", &c.remediation.resume, "Lift our own drain on proof of repair."},
       {"remediation.breaker_ratio", &c.remediation.breaker_ratio,
        "Share of the cluster that may be drained for judged faults at one time.", 0, 1},
@@ -288,6 +285,7 @@ std::vector<Setting> settings_of(Config& c) {
   };
   std::erase(settings.back().choices, info(Rule::Unknown).id);  // Unknown is never ok: skip the check instead.
   std::ranges::move(settings_of(c.checks), std::back_inserter(settings));
+  std::ranges::move(fleet_settings_of(c), std::back_inserter(settings));
 
   for (Profile* profile : {&c.prolog, &c.epilog, &c.periodic, &c.deep}) {
     const std::string table = "profile." + profile->name;
@@ -304,26 +302,27 @@ std::vector<Setting> settings_of(Config& c) {
 }
 
 std::vector<Setting> settings_of(sinks::Settings& sink) {
-  return {
-      {"sink.name", &sink.name, "Letters, digits, `-` and `_`. It names the spool; unset, it is the kind."},
-      one_of("sink.kind", &sink.kind, "`otlp`, `webhook`, `file` or `stdout`.", {"otlp", "webhook", "file", "stdout"}),
-      url("sink.url", &sink.url, "A webhook's address, or what comes before OTLP's `/v1/logs`."),
-      path_setting("sink.path", &sink.path, "A file's. With CSV, each stream's name goes before the `.csv`."),
-      one_of("sink.format", &sink.format, "A file's: `json` for JSON Lines, or `csv`.", {"json", "csv"}),
-      one_of("sink.streams", &sink.streams, "What it takes. Unset, all; but only OTLP then takes `samples`.",
-             collectors::stream_names()),
-      {.key = "sink.attributes",
-       .target = &sink.attributes,
-       .help = "More attributes of OTLP's resource, as `site=east`.",
-       .is_pair = true},
-      path_setting("sink.token_file", &sink.token_file, "A bearer token, which is read for each request."),
-      path_setting("sink.ca_file", &sink.ca_file, "The authority behind the receiver's certificate."),
-      path_setting("sink.certificate", &sink.certificate, "Our own PEM certificate, if the receiver asks for one."),
-      path_setting("sink.key", &sink.key, "Its key."),
-      {"sink.gzip", &sink.gzip, "Compress requests."},
-      {"sink.timeout_s", &sink.timeout_s, "Deadline for a request. Unset, 10 s for OTLP and 30 s for a webhook.", 0.1,
-       3600},
-      {"sink.spool_mib", &sink.spool_mib, "The most that may wait for it.", 0.01, 1e6}};
+  return {{"sink.name", &sink.name, "Letters, digits, `-` and `_`. It names the spool; unset, it is the kind."},
+          one_of("sink.kind", &sink.kind, "`otlp`, `webhook`, `alertmanager`, `file` or `stdout`.",
+                 {"otlp", "webhook", "alertmanager", "file", "stdout"}),
+          url("sink.url", &sink.url,
+              "A webhook's address, or what comes before OTLP's `/v1/logs` or Alertmanager's `/api/v2`."),
+          path_setting("sink.path", &sink.path, "A file's. With CSV, each stream's name goes before the `.csv`."),
+          one_of("sink.format", &sink.format, "A file's: `json` for JSON Lines, or `csv`.", {"json", "csv"}),
+          one_of("sink.streams", &sink.streams, "What it takes. Unset, all; but only OTLP then takes `samples`.",
+                 collectors::stream_names()),
+          {.key = "sink.attributes",
+           .target = &sink.attributes,
+           .help = "More attributes of OTLP's resource, as `site=east`.",
+           .is_pair = true},
+          path_setting("sink.token_file", &sink.token_file, "A bearer token, which is read for each request."),
+          path_setting("sink.ca_file", &sink.ca_file, "The authority behind the receiver's certificate."),
+          path_setting("sink.certificate", &sink.certificate, "Our own PEM certificate, if the receiver asks for one."),
+          path_setting("sink.key", &sink.key, "Its key."),
+          {"sink.gzip", &sink.gzip, "Compress requests."},
+          {"sink.timeout_s", &sink.timeout_s, "Deadline for a request. Unset, 10 s for OTLP and 30 s for a webhook.",
+           0.1, 3600},
+          {"sink.spool_mib", &sink.spool_mib, "The most that may wait for it.", 0.01, 1e6}};
 }
 
 std::vector<Setting> settings_of(host::SiteCheck& check) {

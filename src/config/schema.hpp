@@ -23,6 +23,7 @@ struct Setting {
   bool is_path = false;
   bool is_url = false;
   bool is_pair = false;  // NAME=VALUE
+  bool is_window = false;
 };
 
 template <class T>
@@ -30,7 +31,13 @@ Setting path_setting(std::string key, T* target, std::string help) {
   return {.key = std::move(key), .target = target, .help = std::move(help), .is_path = true};
 }
 
+template <class T>
+Setting one_of(std::string key, T* target, std::string help, Strings choices) {
+  return {.key = std::move(key), .target = target, .help = std::move(help), .choices = std::move(choices)};
+}
+
 std::vector<Setting> settings_of(Config& config);
+std::vector<Setting> fleet_settings_of(Config& config);
 std::vector<Setting> settings_of(checks::Settings& settings);
 std::vector<Setting> settings_of(sinks::Settings& sink);
 std::vector<Setting> settings_of(host::SiteCheck& check);

@@ -29,6 +29,8 @@ struct JobRecord {
 
   bool operator==(const JobRecord&) const = default;
 
+  // Kubernetes' are NAMESPACE.WORKLOAD.
+  bool is_workload() const { return contains(id, "."); }
   // As its owner knows it.
   std::string display_id() const { return array_task_id.empty() ? id : array_job_id + "_" + array_task_id; }
 };

@@ -316,6 +316,8 @@ constexpr MetricInfo kCatalogue[] = {
     {HostMemoryTotal, "gpuward_host_memory_total_bytes", Gauge, kMiB, "Main memory."},
     {HostMemoryAvailable, "gpuward_host_memory_available_bytes", Gauge, kMiB,
      "Main memory available without swapping."},
+    {InletTemperature, "gpuward_host_inlet_temperature_celsius", Gauge, 0.1, "The air that the node takes in."},
+    {FanSpeed, "gpuward_host_fan_rpm", Gauge, 10, "The speed of each fan (fan)."},
     {IoRead, "gpuward_io_read_bytes_total", Counter, kMiB, "Data read from storage, by kind: disk, nfs, lustre."},
     {IoWritten, "gpuward_io_written_bytes_total", Counter, kMiB, "Data written to storage, by kind."},
     {FilesystemSize, "gpuward_filesystem_size_bytes", Gauge, kMiB, "Size of a watched file system (path)."},

@@ -111,6 +111,8 @@ enum class Metric : uint8_t {
   HostLoad,
   HostMemoryTotal,
   HostMemoryAvailable,
+  InletTemperature,
+  FanSpeed,
   IoRead,
   IoWritten,
   FilesystemSize,

@@ -76,6 +76,7 @@ enum class Rule : uint8_t {
   SlowGpu,
   NcclBandwidth,
   SiteCheck,
+  RackCooling,
   JobIdleGpu,
   JobMemoryLeak,
   JobHang,
@@ -97,7 +98,7 @@ enum class Lifetime : uint8_t {
   Condition,     // Can be measured again at any time, so its absence proves a repair.
   Intermittent,  // Goes away on an idle node, so its absence proves nothing.
   Event,         // Happens once, and is remembered until there is proof of a repair.
-  Job,           // Is about how a job runs, and never counts against a node.
+  Job,           // Is about a job or a rack, and never counts against a node.
 };
 
 struct RuleInfo {

@@ -35,8 +35,9 @@ std::optional<std::string_view> after_last(std::string_view text, std::string_vi
 // The `take` family consumes from the front of `text`, and leaves it alone on failure.
 // Inlined, the comparison with a literal is a few instructions; `logs` spends a fifth of its time here otherwise.
 [[gnu::always_inline]] constexpr bool take(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
+  if (prefix.empty()) return true;
+  if (text.size() < prefix.size() || __builtin_memcmp(text.data(), prefix.data(), prefix.size()) != 0) return false;
+  text = {text.data() + prefix.size(), text.size() - prefix.size()};
   return true;
 }
 

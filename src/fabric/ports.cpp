@@ -111,6 +111,8 @@ Ports Reader::discover(const Strings& devices) const {
       const std::string path = fmt::format("{}/ports/{}", device, number);
       Port port{name, number, printable(os::read_attribute(device + "/fw_ver").value_or("")),
                 printable(os::read_attribute(path + "/link_layer").value_or(""))};
+      port.guid = printable(os::read_attribute(device + "/node_guid").value_or(""));
+      port.board = printable(os::read_attribute(device + "/board_id").value_or(""));
       if (port.link_layer == "Ethernet") {
         read_roce_address(path, port);
         port.interface = find_interface(device, port);

@@ -35,6 +35,8 @@ struct Port {
   std::string roce_gid;   // The RoCE v2 address, IPv4 if it has one.
   std::string netdev;     // That address's, which may be a VLAN or a bond.
   std::string interface;  // The one with the cable.
+  std::string guid{};     // These two are the device's.
+  std::string board{};
 
   const char* device_class() const { return link_layer == "Slingshot" ? "cxi" : "infiniband"; }
   std::string name() const { return device + "/" + number; }

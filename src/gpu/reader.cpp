@@ -1,6 +1,8 @@
 #include "gpu/reader.hpp"
 
+#include "gpu/release.hpp"
 #include "gpu/wire.hpp"
+#include "os/paths.hpp"
 
 namespace gpuward::gpu {
 namespace {
@@ -65,11 +67,15 @@ Reading Reader::ask_child(Depth depth) {
     // A late answer is old by now; it only shows that the child can be asked again.
     if (Reading late = await_answer(); late.driver != Driver::Ready) return late;
   }
+  if (is_driver_released(root_)) {
+    helper_.reset();
+    return {Driver::Failed, "the driver is released for maintenance"};
+  }
   if (!helper_) {
     if (const auto seconds = stuck_.stuck_for()) return unresponsive(*seconds);
     // A waiting job gets a fresh try; routine samples do not start a process every second on a node with no driver.
     if (last_failure_ && depth == Depth::Full && os::uptime() - failed_at_ < kRetryInterval) return *last_failure_;
-    auto helper = os::Helper::start({{os::helper_path("gpuward-nvml"), library_}});
+    auto helper = os::Helper::start({{os::helper_path("gpuward-nvml"), library_, root_ / os::paths::kDriverUsers}});
     if (!helper) return {Driver::Failed, helper.error()};
     helper_ = std::move(*helper);
   }

@@ -92,7 +92,7 @@ std::optional<os::HttpResponse> refuse_large_body(Services& services, const os::
   // This runs on the server's own thread, which must not wait for munged.
   if (contains(lower(request.header("authorization")), "munge")) return respond({413, "the body is too large"});
   try {
-    admit(services, request, Audience::Agents);
+    admit(services, request, request.path.ends_with("/record") ? Audience::Operators : Audience::Agents);
     return std::nullopt;
   } catch (const Refusal& refusal) {
     return respond(refusal);

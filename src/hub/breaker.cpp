@@ -10,13 +10,18 @@ constexpr double kGrantSeconds = kMinute;
 
 }  // namespace
 
-Result<remediation::BreakerCount> Breaker::ask(const std::string& node) {
-  if (!context_.slurm) return failure("the hub has no Slurm to count drained nodes in");
+Result<remediation::BreakerCount> Breaker::ask(const std::string& node, std::string_view rule) {
+  if (const auto rack =
+          context_.racks.read([&](const fleet::Racks& racks, double now) { return racks.hot_rack_of(node, now); });
+      rack && rule == info(Rule::Thermal).id)
+    return remediation::BreakerCount{
+        .refusal = fmt::format("the whole of rack {} is hot, which is no fault of this node", *rack)};
+  if (!context_.scheduler) return failure("the hub has no Slurm to count drained nodes in");
   const std::lock_guard lock(mutex_);
   // A whole cluster can ask in the same second, and must not become that many calls to Slurm.
   const bool is_fresh = fresh_until_.passed();
   if (is_fresh) {
-    nodes_ = context_.slurm->all_nodes(os::Deadline::in(2));
+    nodes_ = context_.scheduler->all_nodes(os::Deadline::in(2));
     fresh_until_ = os::Deadline::in(nodes_ ? 1 : 10);
   }
   if (!nodes_) return failure(nodes_);

@@ -11,7 +11,7 @@ class Breaker {
   explicit Breaker(Context& context) : context_(context) {}
 
   // If the count admits the node, its place is held until Slurm shows the drain, or for a minute.
-  Result<remediation::BreakerCount> ask(const std::string& node);
+  Result<remediation::BreakerCount> ask(const std::string& node, std::string_view rule);
 
  private:
   Context& context_;

@@ -2,6 +2,7 @@
 
 #include "report/builder.hpp"
 #include "report/words.hpp"
+#include "store/books.hpp"
 #include "store/diagnoses.hpp"
 
 namespace gpuward::hub {
@@ -190,6 +191,7 @@ Result<> Cards::finish_jobs() {
     const std::string json = report::encode_card(*card);
     context_.database.write([&](store::Sqlite& sql) {
       store::sync_findings(sql, store::owner_of(job), {}, job.record().end->seconds);
+      store::put_job_load(sql, job.key, card->summary);
       store::put_card(sql, job.key, {{}, card->verdict, card->headline, card->summary.utilization},
                       card->summary.gpus.value_or(0), json);
     });

@@ -1,5 +1,6 @@
 #include "hub/context.hpp"
 
+#include "config/scheduler.hpp"
 #include "os/paths.hpp"
 #include "store/embedded_series.hpp"
 #include "store/fabric.hpp"
@@ -27,7 +28,9 @@ Context::Context(Config settings, const os::Root& under)
       database(database_path),
       fleet(database, config.hub.silent_s),
       fabric(database.read(store::all_fabrics), config.switches),
-      slurm(open_slurm(root, config.slurm)) {
+      slurm(config.remediation.is_on_kubernetes() ? std::nullopt : open_slurm(root, config.slurm)),
+      scheduler(slurm || config.remediation.is_on_kubernetes() ? open_scheduler(config, root, kMinute) : nullptr),
+      racks(config.cooling) {
   if (!config.hub.cluster.empty()) fleet.set_cluster(config.hub.cluster);
   sources.push_back(std::make_unique<store::EmbeddedSeries>(database));
   for (const auto writer : {store::RemoteSeries::Writer::Agent, store::RemoteSeries::Writer::DcgmExporter}) {

@@ -3,6 +3,8 @@
 #include "config/config.hpp"
 #include "hub/fabric_book.hpp"
 #include "hub/fleet.hpp"
+#include "hub/rack_watch.hpp"
+#include "scheduler/scheduler.hpp"
 #include "store/series_source.hpp"
 
 namespace gpuward::hub {
@@ -25,6 +27,8 @@ struct Context {
   Fleet fleet;
   FabricBook fabric;
   const std::optional<slurm::Client> slurm;  // Without one, jobs are as the agents tell them.
+  const scheduler::Handle scheduler;         // Null if there is neither Slurm nor Kubernetes.
+  RackWatch racks;
   std::vector<std::unique_ptr<store::SeriesSource>> sources;
 };
 

@@ -72,6 +72,7 @@ void Fleet::set_slurm_nodes(std::vector<slurm::NodeStatus> nodes) {
     entry.in_slurm = std::make_shared<const slurm::NodeStatus>(std::move(node));
   }
   std::erase_if(nodes_, [](const auto& node) { return !node.second.heard && !node.second.in_slurm; });
+  has_heard_scheduler_ = true;
 }
 
 void Fleet::set_problem(const std::string& topic, const std::string& text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -37,6 +38,7 @@ class Fleet {
   void set_suspicions(std::map<std::string, int> by_node);
 
   std::string cluster() const;
+  bool has_heard_scheduler() const { return has_heard_scheduler_; }
   std::shared_ptr<const Heard> heard_from(const std::string& node) const;
   std::optional<link::NodeView> node(const std::string& name) const;
   // In natural order: gpu2 before gpu10.
@@ -52,6 +54,7 @@ class Fleet {
   link::NodeView view(const std::string& name, const Entry& entry) const;
 
   const double silent_s_;
+  std::atomic<bool> has_heard_scheduler_ = false;
   mutable std::mutex mutex_;
   std::map<std::string, Entry, NaturalOrder> nodes_;
   std::map<std::string, std::string> problems_;

@@ -71,13 +71,17 @@ Result<> serve(Context& context, int stop_signals) {
   const os::Periodic cabling(chore(context, "watching the fabric", often, [&] { return services.fabric.look(); }));
   const os::Periodic exporting(
       chore(context, "exporting findings", often, [&] { return services.telemetry.export_findings(); }));
+  const os::Periodic booking(chore(context, "the fleet's books", often, [&] { keep_books(context); }));
+  const os::Periodic alerting(
+      chore(context, "incidents", often, [&] { return services.telemetry.announce_incidents(); }));
   const os::Periodic compacting(
       chore(context, "compacting", often, [&] { store::compact(context.database, os::now().wall); }));
   const os::Periodic expiring(
       chore(context, "retention", 20 * settings.poll_s, [&] { apply_retention(context, os::now().wall); }));
 
   os::log("gpuward {} hub {}; the page is at {}://{}/", GPUWARD_VERSION,
-          context.slurm ? "is following Slurm" : "has no Slurm, and takes jobs from agents",
+          context.scheduler ? fmt::format("is following {}", context.scheduler->name())
+                            : "has no Slurm, and takes jobs from agents",
           settings.tls_certificate.empty() ? "http" : "https", server->address());
   while (!os::wait_readable(stop_signals, os::Deadline::in(kHour))) {
   }

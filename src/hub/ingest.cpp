@@ -1,6 +1,7 @@
 #include "hub/ingest.hpp"
 
 #include "os/log.hpp"
+#include "store/books.hpp"
 #include "store/embedded_series.hpp"
 #include "store/fabric.hpp"
 #include "store/jobs.hpp"
@@ -48,6 +49,7 @@ void ingest(Context& context, const link::Batch& batch) {
   std::map<size_t, Result<fabric::NodeFabric>> fabrics;
   for (size_t i = 0; i < batch.records.size(); ++i) {
     if (batch.records[i].kind == Kind::Report) reports[i] = read_report(node, batch.records[i].payload);
+    if (batch.records[i].kind == Kind::Report && reports[i]) context.racks.hear(node, *reports[i]);
     if (batch.records[i].kind == Kind::Fabric) fabrics[i] = read_fabric(batch.records[i].payload);
   }
 
@@ -64,12 +66,17 @@ void ingest(Context& context, const link::Batch& batch) {
         stored = reports[i].map([&](const link::NodeReport& report) {
           store::sync_findings(sql, node, report.findings, report.time, report.unsettled);
           if (!context.slurm) store::put_node_jobs(sql, node, report.jobs, report.time);
+          store::put_tenures(sql, node, report);
           latest = &report;
         });
       }
       if (record.kind == Kind::Fabric)
         stored = fabrics[i].map(
             [&](fabric::NodeFabric& fabric) { store::put_fabric(sql, node, *(latest_fabric = &fabric)); });
+      if (record.kind == Kind::Parts)
+        stored = link::decode_parts(record.payload).map([&](const link::NodeParts& all) {
+          store::put_parts(sql, node, all.parts, all.time);
+        });
       if (stored) continue;
       os::log("{} sent a record that cannot be read: {}", node, stored.error());
       if (record.sequence > 0) {

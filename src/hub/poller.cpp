@@ -27,7 +27,12 @@ void Poller::poll_if_stale() {
 }
 
 void Poller::pass() {
-  if (!context_.slurm) return;
+  if (!context_.slurm) {
+    if (context_.scheduler)
+      context_.fleet.set_problem(std::string(context_.scheduler->name()), error_of(follow_nodes()));
+    fresh_until_ = os::Deadline::in(5);
+    return;
+  }
   // A controller that is down makes each of its commands wait, so the first failure ends that part.
   const Result<> controller = follow_nodes().and_then([&] { return follow_queue(); });
   context_.fleet.set_problem("Slurm", error_of(controller));
@@ -39,13 +44,13 @@ void Poller::pass() {
 }
 
 Result<> Poller::follow_nodes() {
-  if (context_.fleet.cluster().empty()) {
+  if (context_.slurm && context_.fleet.cluster().empty()) {
     const auto name = slurm::cluster_name(*context_.slurm, patience());
     if (!name) return failure(name);
     context_.database.write([&](store::Sqlite& sql) { store::put_setting(sql, "cluster", *name); });
     context_.fleet.set_cluster(*name);
   }
-  return context_.slurm->all_nodes(patience()).map([&](auto nodes) {
+  return context_.scheduler->all_nodes(patience()).map([&](auto nodes) {
     context_.fleet.set_slurm_nodes(std::move(nodes));
   });
 }

@@ -1,5 +1,6 @@
 #include "hub/retention.hpp"
 
+#include "store/books.hpp"
 #include "store/embedded_series.hpp"
 #include "store/fabric.hpp"
 #include "store/jobs.hpp"
@@ -20,6 +21,7 @@ void give_up_on_silent_nodes(Context& context, double now, double running_s) {
       silent[rows.text(0)] = *rows.number(1);
     for (const auto& [node, last_seen] : silent) {
       if (!context.slurm) store::put_node_jobs(sql, node, {}, last_seen);
+      store::put_tenures(sql, node, {.time = last_seen});
       const auto view = context.fleet.node(node);
       if ((view && !view->slurm_state.empty()) || last_seen > now - settings.sample_days * kDay ||
           sql.number("SELECT 1 FROM chunks WHERE node = ?1 UNION ALL SELECT 1 FROM pieces WHERE node = ?1", node)) {
@@ -49,6 +51,7 @@ void apply_retention(Context& context, double now) {
     sql.run("DELETE FROM actions WHERE time < ?", before);
     sql.run("DELETE FROM streams WHERE last_seen < ?", std::min(before, now - 90 * kDay));
     sql.run("DELETE FROM unreadable WHERE received < ?", samples_before);
+    store::expire_books(sql, before);
     store::expire_fabric(sql, samples_before);
     unreadable = static_cast<size_t>(*sql.number("SELECT count(*) FROM unreadable"));
   });

@@ -5,6 +5,7 @@
 #include "core/json.hpp"
 #include "hub/calls.hpp"
 #include "hub/fabric_routes.hpp"
+#include "hub/fleet_routes.hpp"
 #include "hub/ingest.hpp"
 #include "hub/selection.hpp"
 #include "hub/series_view.hpp"
@@ -55,8 +56,9 @@ std::string post_drain_grant(const Call& call) {
   const std::string node = call.request.parameter("node");
   if (!link::is_node_name(node)) throw Refusal{400, "name the node"};
   require_own_node(call, node);
-  const auto count = or_refuse(call.services.breaker.ask(node), 503);
-  return dump({{"granted", count.admits()}, {"ahead", count.ahead}, {"limit", count.limit}});
+  const auto count = or_refuse(call.services.breaker.ask(node, call.request.parameter("rule")), 503);
+  return dump(
+      {{"granted", count.admits()}, {"ahead", count.ahead}, {"limit", count.limit}, {"refusal", count.refusal}});
 }
 
 std::string post_link(const Call& call) {
@@ -198,6 +200,8 @@ constexpr Route kRoutes[] = {
     {"GET", "fabric/switches", Operators, get_fabric_switches},
     {"GET", "fabric/drops", Operators, get_fabric_drops},
     {"GET", "fabric/endpoints", Operators, get_fabric_endpoints},
+    {"GET", "fleet/{}", Operators, get_fleet_view},
+    {"POST", "fleet/{}/record", Operators, post_fleet_record},
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectors/catalogue.hpp"
+#include "hub/bookkeeping.hpp"
 #include "hub/context.hpp"
 #include "sinks/exporter.hpp"
 
@@ -15,6 +16,7 @@ class Telemetry {
   // For /metrics.
   sinks::Families metrics();
   Result<> export_findings();
+  Result<> announce_incidents() { return announcer_.announce(context_, exporter_); }
 
  private:
   struct Latest {
@@ -31,6 +33,7 @@ class Telemetry {
 
   Context& context_;
   sinks::Exporter exporter_;
+  Announcer announcer_;
   std::mutex mutex_;
   std::map<std::string_view, Latest> latest_;
   std::list<os::Periodic> threads_;

@@ -16,6 +16,8 @@ void json_fields(NodeReport& r, auto&& field) {
   field("gpus", r.gpus);
   field("jobs", r.jobs);
   field("node_counts", r.node_counts);
+  field("tenures", r.tenures);
+  field("climate", r.climate);
   field("drain", r.drain);
   field("delivered_until", r.delivered_until);
   field("dropped_samples", r.dropped_samples);
@@ -108,6 +110,22 @@ std::string encode_report(const NodeReport& report) {
 
 Result<NodeReport> decode_report(const std::string& text) {
   return decode_versioned(text, kFormatVersion, [](const Json& json) { return json.get<NodeReport>(); });
+}
+
+std::string encode_parts(const NodeParts& parts) {
+  return dump({{"version", 1}, {"time", parts.time}, {"parts", parts.parts}});
+}
+
+Result<NodeParts> decode_parts(const std::string& text) {
+  constexpr size_t kMostParts = 512;
+  return parse_shallow(text)
+      .and_then([&](auto&&) {
+        return decode_versioned(text, 1, [](const Json& json) { return NodeParts{json.at("time"), json.at("parts")}; });
+      })
+      .and_then([&](NodeParts all) -> Result<NodeParts> {
+        if (all.parts.size() > kMostParts) return failure("it has more than {} parts", kMostParts);
+        return all;
+      });
 }
 
 bool is_node_name(std::string_view name) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/parts.hpp"
 #include "core/result.hpp"
 #include "link/api.hpp"
 
@@ -17,6 +18,7 @@ struct Record {
     Report = 2,   // A NodeReport.
     Action = 3,   // A line of the action log.
     Fabric = 4,   // A fabric::NodeFabric.
+    Parts = 5,    // A NodeParts.
   };
 
   Kind kind{};
@@ -47,7 +49,17 @@ struct NodeReport {
   int64_t dropped_samples = 0;
   int64_t dropped_events = 0;
   std::map<std::string, int> node_counts;  // By job id: how many nodes it has in all.
+  std::vector<Tenure> tenures;
+  Climate climate;
 };
+
+struct NodeParts {
+  double time = 0;
+  Parts parts;
+};
+
+std::string encode_parts(const NodeParts& parts);
+Result<NodeParts> decode_parts(const std::string& text);
 
 std::string encode_report(const NodeReport& report);
 Result<NodeReport> decode_report(const std::string& text);

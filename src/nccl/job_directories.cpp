@@ -136,4 +136,21 @@ void sweep_job_directories(const os::Root& root, const std::function<bool(const 
   trash.empty();
 }
 
+void keep_pod_directories(const os::Root& root, const Strings& running) {
+  const auto parent = open_parent(root);
+  if (!parent) return;
+  std::optional<Trash> trash;
+  for (const auto& name : first_names(parent->get(), kMostRemovals)) {
+    const os::Fd directory = std::ranges::count(name, '-') == 4 ? open_below(parent->get(), name) : os::Fd();
+    struct stat status{};
+    if (!directory || fstat(directory.get(), &status) != 0) continue;
+    if (has(running, name)) {
+      if ((status.st_mode & S_ISVTX) == 0) fchmod(directory.get(), 01777);
+    } else if (os::now().wall - static_cast<double>(status.st_mtime) > kYoung) {
+      (trash ? *trash : trash.emplace(parent->get())).take(parent->get(), name);
+    }
+  }
+  if (trash) trash->empty();
+}
+
 }  // namespace gpuward::nccl

@@ -22,4 +22,8 @@ void remove_job_directory(const os::Root& root, const std::string& job);
 // Removes those whose epilog never came, and what earlier calls had no time for.
 void sweep_job_directories(const os::Root& root, const std::function<bool(const std::string& job)>& is_running);
 
+// The kubelet makes a pod's directory, named by its UID, for root alone. This opens those of running pods to whatever
+// user they run as, and removes the others.
+void keep_pod_directories(const os::Root& root, const Strings& running);
+
 }  // namespace gpuward::nccl

@@ -40,7 +40,7 @@ struct Followed {
 std::string name_for(uint64_t key) { return fmt::format("{:016x}{}", key, layout::kSuffix); }
 
 bool is_key(std::string_view name) {
-  return name.size() <= 32 && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c); });
+  return name.size() <= 36 && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '-'; });
 }
 
 }  // namespace

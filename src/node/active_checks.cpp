@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "checks/gpus.hpp"
+#include "config/scheduler.hpp"
 #include "gpu/dcgm/diag.hpp"
 #include "node/sources.hpp"
 #include "slurm/client.hpp"
@@ -13,9 +14,9 @@ namespace {
 // A job could be given an idle GPU at any moment, unless Slurm holds it for a hook's job or the node is drained.
 std::optional<std::string> why_not_stress(const Config& config, const os::Root& root, const std::string& what,
                                           const std::string& name, os::Deadline deadline) {
-  const auto slurm = slurm::Client::open(root, config.slurm);
-  if (!slurm || !slurm->is_installed()) return std::nullopt;
-  const auto node = slurm->node(name, deadline);
+  const auto scheduler = open_scheduler(config, root);
+  if (!scheduler || !scheduler->is_there()) return std::nullopt;
+  const auto node = scheduler->node(name, deadline);
   if (!node) return fmt::format("{} needs a drained node, but {}", what, node.error());
   if (node->is_drained()) return std::nullopt;
   return what + " loads the GPUs, so drain the node first";

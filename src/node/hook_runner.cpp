@@ -1,5 +1,6 @@
 #include "node/hook_runner.hpp"
 
+#include "config/scheduler.hpp"
 #include "core/json.hpp"
 #include "link/client.hpp"
 #include "nccl/job_directories.hpp"
@@ -46,13 +47,18 @@ double slurm_allows(Monitor& monitor, const hook::Request& request) {
 }
 
 decltype(remediation::Actor::ask_hub) asking_hub(const Config& config, const os::Root& root) {
-  return [&config, root](const std::string& node, os::Deadline deadline) -> Result<remediation::BreakerCount> {
-    const auto body = link::Client::of_node(config.hub, root, config.agent.token_file)
-                          .post("drain-grants?node=" + os::url_encoded(node), "", deadline);
+  return [&config, root](const std::string& node, Rule cause,
+                         os::Deadline deadline) -> Result<remediation::BreakerCount> {
+    const auto body =
+        link::Client::of_node(config.hub, root, config.agent.token_file)
+            .post(fmt::format("drain-grants?node={}&rule={}", os::url_encoded(node), info(cause).id), "", deadline);
     const Json answer = Json::parse(body.value_or(""), nullptr, false);
     const auto has_count = [&](const char* key) { return answer.contains(key) && answer[key].is_number_unsigned(); };
     if (!has_count("ahead") || !has_count("limit")) return failure("the hub gave no count");
-    return remediation::BreakerCount{.ahead = answer["ahead"], .limit = answer["limit"]};
+    return remediation::BreakerCount{
+        .ahead = answer["ahead"],
+        .limit = answer["limit"],
+        .refusal = answer.contains("refusal") && answer["refusal"].is_string() ? answer["refusal"] : ""};
   };
 }
 
@@ -104,7 +110,7 @@ remediation::Actor make_actor(Monitor& monitor, bool dry_run) {
   const Config& config = monitor.config();
   return {monitor.root(),
           config.remediation,
-          slurm::Client::open(monitor.root(), config.slurm),
+          open_scheduler(config, monitor.root()),
           monitor.state(),
           dry_run,
           config.hub.url.empty() ? nullptr : asking_hub(config, monitor.root())};

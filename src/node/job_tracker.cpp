@@ -22,21 +22,19 @@ std::vector<slurm::Device> devices_of(const std::vector<gpu::GpuState>& gpus) {
   return devices;
 }
 
-// The UUID of each device that has a process, with the key of that process's job.
-std::vector<std::pair<std::string, std::string>> devices_in_use(const os::Root& root,
-                                                                const std::vector<gpu::GpuState>& gpus) {
-  std::vector<std::pair<std::string, std::string>> uses;
+std::vector<DeviceUse> devices_in_use(const os::Root& root, const std::vector<gpu::GpuState>& gpus) {
+  std::vector<DeviceUse> uses;
   for (const auto& gpu : gpus) {
     for (const auto& process : gpu.processes.value_or(std::vector<gpu::Process>{})) {
-      const auto key = read_process(root, process.pid).job_key;
+      const auto facts = read_process(root, process.pid);
       const auto mig = std::ranges::find(gpu.mig, process.gpu_instance, &gpu::MigDevice::gpu_instance);
-      if (key) uses.emplace_back(mig == gpu.mig.end() ? gpu.id.uuid : mig->uuid, *key);
+      uses.push_back({mig == gpu.mig.end() ? gpu.id.uuid : mig->uuid, facts.job_key, facts.pod});
     }
   }
   return uses;
 }
 
-bool lacks_allocation(const slurm::Job& job) { return !job.ended && job.allocated.empty(); }
+bool lacks_allocation(const slurm::Job& job) { return !job.ended && job.allocated.empty() && job.pods.empty(); }
 
 void add_once(std::vector<JobId>& jobs, const JobId& job) {
   if (std::ranges::count(jobs, job) == 0) jobs.push_back(job);
@@ -49,7 +47,8 @@ ProcessFacts read_process(const os::Root& root, int pid) {
   const std::string stat = os::read_file(directory + "/stat").value_or("");
   const size_t open = stat.find('(');
   const size_t close = stat.rfind(')');
-  ProcessFacts facts{.job_key = slurm::job_key_of(os::read_file(directory + "/cgroup").value_or(""))};
+  const std::string cgroup = os::read_file(directory + "/cgroup").value_or("");
+  ProcessFacts facts{.job_key = slurm::job_key_of(cgroup), .pod = kube::pod_of(cgroup)};
   if (open == stat.npos || close == stat.npos || close < open) return facts;
   facts.name = stat.substr(open + 1, close - open - 1);
   const auto fields = words(std::string_view(stat).substr(close + 1));
@@ -85,6 +84,11 @@ JobTracker::SlurmFiles JobTracker::slurm_files(const std::string& node) {
   return *(slurm_files_ = files);
 }
 
+void JobTracker::set_pods(PodFacts pods) {
+  const std::lock_guard lock(mutex_);
+  pods_ = std::move(pods);
+}
+
 std::optional<double> JobTracker::slurm_time_limit(const std::string& event, const std::string& node) {
   const slurm::Conf conf = slurm_files(node).conf;
   for (const auto& key : {event + "timeout", std::string("prologepilogtimeout")}) {
@@ -95,14 +99,26 @@ std::optional<double> JobTracker::slurm_time_limit(const std::string& event, con
 
 Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, bool is_current, const std::string& node) {
   const double now = os::uptime();
-  const Strings keys = slurm::list_job_keys(root_);
+  Strings keys = slurm::list_job_keys(root_);
+  std::unique_lock lock(mutex_);
+  const auto pods = pods_;
+  lock.unlock();
+  const auto uses = pods ? devices_in_use(root_, gpus) : std::vector<DeviceUse>{};
+  for (const auto& use : uses) {
+    // Inside a pod, Slurm's cgroups are not where they are looked for.
+    if (use.job_key && !has(keys, *use.job_key)) keys.push_back(*use.job_key);
+  }
   Allocations result;
   const auto saved = file_.update([&](slurm::Jobs& jobs) {
     slurm::follow_cgroups(jobs, keys, now);
+    if (pods) {
+      const std::lock_guard guard(mutex_);
+      follow_pods(jobs, *pods, uses, slurm_pods_, now);
+    }
     if (std::ranges::any_of(jobs, lacks_allocation)) {
-      for (const auto& [uuid, key] : devices_in_use(root_, gpus)) {
+      for (const auto& [uuid, key, pod] : devices_in_use(root_, gpus)) {
         for (auto& job : jobs) {
-          if (lacks_allocation(job) && job.has_key(key) && !has(job.used, uuid)) job.used.push_back(uuid);
+          if (key && lacks_allocation(job) && job.has_key(*key) && !has(job.used, uuid)) job.used.push_back(uuid);
         }
       }
     }
@@ -126,7 +142,7 @@ Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string&
   const double now = os::uptime();
   const slurm::Jobs jobs = file_.read();
   const auto due = std::ranges::find_if(jobs, [&](const slurm::Job& job) {
-    if (job.ended || (job.from_prolog && job.claims().empty())) return false;
+    if (job.ended || !job.pods.empty() || (job.from_prolog && job.claims().empty())) return false;
     if (!job.looked_up) {
       const auto turn = std::hash<std::string>()(node + job.id.id) % static_cast<size_t>(std::max(job.nodes, 1));
       return now - job.started >= static_cast<double>(turn) / kLookupsPerSecond;

@@ -6,6 +6,7 @@
 #include "core/finding.hpp"
 #include "gpu/state.hpp"
 #include "node/collector.hpp"
+#include "node/pod_jobs.hpp"
 #include "os/shared_file.hpp"
 #include "slurm/attribution.hpp"
 #include "slurm/client.hpp"
@@ -18,6 +19,10 @@ struct ProcessFacts {
   std::string name;
   std::optional<double> started;  // An uptime.
   std::optional<std::string> job_key;
+  std::optional<std::string> pod;
+
+  // Slurm's job, even inside a pod.
+  std::optional<std::string> owner() const { return job_key ? job_key : pod; }
 };
 
 ProcessFacts read_process(const os::Root& root, int pid);
@@ -43,6 +48,9 @@ class JobTracker {
   // for good: if a GPU later drops out of the list, the others move up.
   Allocations follow(const std::vector<gpu::GpuState>& gpus, bool is_current, const std::string& node);
 
+  // From now on, `follow` makes jobs of these pods.
+  void set_pods(PodFacts pods);
+
   // How long Slurm lets a "prolog" or an "epilog" run before it kills it and drains the node.
   std::optional<double> slurm_time_limit(const std::string& event, const std::string& node);
 
@@ -63,6 +71,8 @@ class JobTracker {
   JobFile file_;
   std::mutex mutex_;
   std::optional<SlurmFiles> slurm_files_;
+  std::optional<PodFacts> pods_;
+  std::set<std::string> slurm_pods_;
 };
 
 // The running jobs that hold a GPU or, given an instance, that part of it.

@@ -253,6 +253,7 @@ void Monitor::remember_failures(const Findings& findings, const std::optional<Jo
 ActiveResults Monitor::run_gpu_checks(const Request& request, const Snapshot& snapshot) {
   const auto& [observed, assessment] = snapshot;
   const auto job = request.starting ? request.starting : request.ending;
+  const bool is_reserved = job || request.is_out_of_service;
   const bool drain_waits = job && !remediation::actionable(assessment, observed.state).empty();
   const auto idle = [&, &seen = observed] {
     return seen.gpus_are_current ? idle_gpus(seen.gpus->gpus, leftover_query(seen.allocations, request), job)
@@ -261,13 +262,13 @@ ActiveResults Monitor::run_gpu_checks(const Request& request, const Snapshot& sn
   ActiveResults results;
   if (has(request.checks, "dcgm") && request.dcgm_level > 0 && !drain_waits)
     results.push_back(check_dcgm(config_, root_, writable_,
-                                 {request.dcgm_level, idle(), job.has_value(), assessment.node, request.deadline}));
+                                 {request.dcgm_level, idle(), is_reserved, assessment.node, request.deadline}));
   for (const auto& check : checks::all_checks()) {
     if (!check.is_of_gpus || !has(request.checks, check.name) ||
         (drain_waits && check.cost == checks::Check::Cost::Stress))
       continue;
     results.push_back(check_gpus(check, config_, place_of(request),
-                                 {observed.gpus_are_current ? observed.gpus.get() : nullptr, idle(), job.has_value()}));
+                                 {observed.gpus_are_current ? observed.gpus.get() : nullptr, idle(), is_reserved}));
   }
   for (const auto& result : results) remember_failures(result.findings, job);
   return results;

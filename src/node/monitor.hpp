@@ -19,6 +19,7 @@ struct Request {
   std::optional<JobId> starting{};  // The job of a prolog...
   std::optional<JobId> ending{};    // ...or of an epilog.
   Strings environment{};            // For the site's checks.
+  bool is_out_of_service = false;   // The caller has seen to it that no job can come.
 };
 
 // Reads and judges this node, for `check`, a hook and the agent alike. Thread-safe.

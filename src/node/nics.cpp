@@ -49,7 +49,7 @@ void NicReader::read_owners(fabric::NodeFabric& into) {
     if (into.owners.empty() || into.owners.back().pid != pid || into.owners.back().device != device) {
       if (into.owners.size() == kMostOwners) break;
       const ProcessFacts process = read_process(root_, pid);
-      into.owners.push_back({device, pid, printable(process.name, 40), process.job_key.value_or("")});
+      into.owners.push_back({device, pid, printable(process.name, 40), process.owner().value_or("")});
     }
     into.owners.back().numbers.push_back(number);
   }

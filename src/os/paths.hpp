@@ -14,6 +14,15 @@ constexpr std::string_view kHubDatabase = "/var/lib/gpuward-hub/hub.db";
 constexpr std::string_view kState = "/var/lib/gpuward/state.json";
 constexpr std::string_view kActionLog = "/var/lib/gpuward/actions.jsonl";
 
+constexpr std::string_view kBundles = "/var/lib/gpuward/bundles";
+constexpr std::string_view kPowerCaps = "/var/lib/gpuward/power.json";
+constexpr std::string_view kUpdateRecord = "/var/lib/gpuward/update.json";
+constexpr std::string_view kUpdateLog = "/var/lib/gpuward/update.log";
+constexpr std::string_view kFleetRecords = "/var/lib/gpuward/fleet";
+constexpr std::string_view kWorkLock = "/run/gpuward/work.lock";
+constexpr std::string_view kPowerLock = "/run/gpuward/power.lock";
+constexpr std::string_view kDriverWanted = "/run/gpuward/driver-wanted.lock";
+constexpr std::string_view kDriverUsers = "/run/gpuward/driver-users.lock";
 constexpr std::string_view kAgentSocket = "/run/gpuward/agent.sock";
 constexpr std::string_view kAgentLock = "/run/gpuward/agent.lock";
 constexpr std::string_view kActorLock = "/run/gpuward/actor.lock";

@@ -26,7 +26,7 @@ class Turn {
 
   Outcome run() {
     refresh();
-    const bool observes = !actor_.settings.enforces() || !actor_.slurm || actor_.dry_run;
+    const bool observes = !actor_.settings.enforces() || !actor_.scheduler || actor_.dry_run;
     if (faults_.empty() && (observes || !state_.drain)) return {};
     if (actor_.dry_run) return {.entries = {{"would-drain", would_drain(), faults_}}};
     if (!observes && !state_.drain && !has_definite_fault() && os::uptime() < state_.breaker_retry_at) {
@@ -99,7 +99,7 @@ class Turn {
 
   // Whether to look at the node again and take another.
   bool take_step() {
-    const auto node = actor_.slurm->node(node_, deadline_);
+    const auto node = actor_.scheduler->node(node_, deadline_);
     if (!node) return without_slurm(node.error());
     const auto obstacle = state_.drain ? resume_obstacle(*state_.drain, state_, assessment_) : std::nullopt;
     const bool may_resume = actor_.settings.resume && occasion_ != Occasion::Prolog;
@@ -156,7 +156,7 @@ class Turn {
     intent.hook_failed = state_.drain && state_.drain->hook_failed;  // Slurm may yet act on that failure.
     if (!save([&](NodeState& state) { state.drain = intent; })) return false;
     if (!log({"drain-intent", fmt::format("draining, reason \"{}\"", intent.reason), faults_})) return false;
-    const auto drained = actor_.slurm->drain(node_, intent.reason, deadline_);
+    const auto drained = actor_.scheduler->drain(node_, intent.reason, deadline_);
     return drained ? true : without_slurm(drained.error());
   }
 
@@ -179,6 +179,7 @@ class Turn {
   }
 
   static std::string at_limit(const BreakerCount& count) {
+    if (!count.refusal.empty()) return count.refusal;
     return fmt::format("the circuit breaker allows {} drained for judged faults, and {} got there first",
                        counted(count.limit, "node"), count.ahead);
   }
@@ -190,10 +191,10 @@ class Turn {
     if (const auto count = count_by_hub()) return hub_limit_ = count->limit, admits(*count);
     const double longest = occasion_ == Occasion::Prolog ? 1 : kLongestStagger;
     os::sleep_for(place_of(node_) * std::min(longest, spare() / 4));
-    const auto nodes = actor_.slurm->all_nodes(deadline_);
+    const auto nodes = actor_.scheduler->all_nodes(deadline_);
     if (!nodes) return without_slurm(nodes.error());
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
-    if (own == nodes->end()) return give_up("sinfo no longer lists this node");
+    if (own == nodes->end()) return give_up(fmt::format("{} does not list this node", actor_.scheduler->name()));
     if (own->is_out_of_service()) return leave_alone(*own);
     return admits(count_breaker(*nodes, node_, actor_.settings));
   }
@@ -202,7 +203,7 @@ class Turn {
   std::optional<BreakerCount> count_by_hub() const {
     if (!actor_.ask_hub) return std::nullopt;
     const double patience = std::clamp(deadline_.remaining() - kRecountDelay - 1, 0.2, 3.0);
-    const auto count = actor_.ask_hub(node_, deadline_.at_most(patience));
+    const auto count = actor_.ask_hub(node_, faults_.front().rule, deadline_.at_most(patience));
     return count ? std::optional(*count) : std::nullopt;
   }
 
@@ -215,7 +216,7 @@ class Turn {
 
   bool recount() {
     os::sleep_until(deadline_.at_most(kRecountDelay));
-    const auto nodes = actor_.slurm->all_nodes(deadline_);
+    const auto nodes = actor_.scheduler->all_nodes(deadline_);
     if (!nodes) return without_slurm(nodes.error());  // The drain stays unconfirmed, and the next turn recounts.
     const auto own = std::ranges::find(*nodes, node_, &slurm::NodeStatus::name);
     if (own == nodes->end() || !state_.drain || own->written_reason() != state_.drain->reason) return true;
@@ -229,7 +230,7 @@ class Turn {
     const Findings findings = causes();
     if (!log({action + "-intent", fmt::format("lifting the drain \"{}\"", state_.drain->reason), findings}))
       return false;
-    if (const auto resumed = actor_.slurm->resume(node_, deadline_); !resumed) return give_up(resumed.error());
+    if (const auto resumed = actor_.scheduler->resume(node_, deadline_); !resumed) return give_up(resumed.error());
     if (save([](NodeState& state) { state.drain.reset(); })) log({action, summary, findings});
     return false;
   }
@@ -240,7 +241,7 @@ class Turn {
               fmt::format("replacing \"{}\", which our hook caused, with \"{}\"", node.reason, reason), causes()})) {
       return false;
     }
-    const auto relabelled = actor_.slurm->drain(node_, reason, deadline_);
+    const auto relabelled = actor_.scheduler->drain(node_, reason, deadline_);
     return relabelled ? true : without_slurm(relabelled.error());
   }
 

@@ -8,6 +8,7 @@
 #include "remediation/action_log.hpp"
 #include "remediation/policy.hpp"
 #include "remediation/state.hpp"
+#include "scheduler/scheduler.hpp"
 #include "slurm/client.hpp"
 
 namespace gpuward::remediation {
@@ -26,11 +27,11 @@ struct Outcome {
 struct Actor {
   os::Root root;
   Settings settings;
-  std::optional<slurm::Client> slurm;  // Absent in a rehearsal, which only observes.
+  scheduler::Handle scheduler;  // Null in a rehearsal, which only observes.
   StateFile& state;
   bool dry_run = false;  // Says what it would do, and does not even log it.
   // The hub's word on a judged drain. Without one, the node counts for itself.
-  std::function<Result<BreakerCount>(const std::string& node, os::Deadline)> ask_hub{};
+  std::function<Result<BreakerCount>(const std::string& node, Rule cause, os::Deadline)> ask_hub{};
 
   Outcome act(const Assessment& assessment, Occasion occasion, os::Deadline deadline) const;
 };

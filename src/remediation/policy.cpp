@@ -90,9 +90,14 @@ std::string drain_reason(const Finding& cause) {
   if (const auto code = cause.get<int64_t>("code")) {
     reason += fmt::format(" ({} {})", cause.rule == Rule::Sxid ? "SXid" : "Xid", *code);
   }
-  // Slurm must give back exactly what it was given, and it rewrites quotes.
-  std::erase_if(reason, [](char c) { return c == '"' || c == '\'' || c == '`' || c == '\\'; });
-  return std::string(trim(printable(reason, 200)));
+  return as_reason(std::move(reason));
+}
+
+// Slurm rewrites quotes.
+std::string as_reason(std::string text) {
+  text = printable(text, 200);
+  std::erase_if(text, [](char c) { return c == '"' || c == '\'' || c == '`' || c == '\\'; });
+  return std::string(trim(text));
 }
 
 Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, Moment now) {
@@ -111,7 +116,9 @@ void add_to_history(NodeState& state, const Finding& cause, double wall_time) {
 }
 
 std::optional<std::string> resume_obstacle(const Drain& drain, const NodeState& state, const Assessment& assessment) {
-  if (drain.held) return "it is a repeat offender, held for a person";
+  if (drain.held)
+    return drain.repairs.empty() ? "it is a repeat offender, held for a person" : "it is held for a person";
+  if (drain.is_unverified()) return "the deep checks must pass after the " + drain.repairs.back();
   for (const auto& cause : drain.causes) {
     if (auto obstacle = cause_obstacle(cause, state, assessment)) return obstacle;
   }

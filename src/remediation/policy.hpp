@@ -16,6 +16,8 @@ Findings actionable(const Assessment& assessment, const NodeState& state);
 
 // "gpuward: gpu.xid GPU 3 (Xid 48)"
 std::string drain_reason(const Finding& cause);
+// Text that a scheduler gives back exactly as it was given.
+std::string as_reason(std::string text);
 bool is_our_reason(std::string_view reason);
 Drain plan_drain(std::span<const Finding> faults, const NodeState& state, const Settings& settings, Moment now);
 void add_to_history(NodeState& state, const Finding& cause, double wall_time);
@@ -45,6 +47,7 @@ struct BreakerCount {
   size_t drained = 0;  // Nodes that gpuward has drained for judged faults.
   size_t ahead = 0;    // Those before this node in the order of drain time and name; all, if it is not among them.
   size_t limit = 0;
+  std::string refusal{};  // The hub's, if it is not for the count.
 
   bool admits() const { return ahead < limit; }
 };

@@ -7,6 +7,7 @@ namespace gpuward::remediation {
 // src/config/schema.cpp describes each setting.
 struct Settings {
   std::string mode = "observe";
+  std::string scheduler = "slurm";
   bool resume = true;
   double breaker_ratio = 0.1;
   int breaker_min_nodes = 2;
@@ -15,6 +16,7 @@ struct Settings {
   int hold_after_same_fault = 3;
   int hold_after_drains = 5;
 
+  bool is_on_kubernetes() const { return scheduler == "kubernetes"; }
   bool enforces() const { return mode == "enforce"; }
 };
 

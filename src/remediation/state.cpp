@@ -25,6 +25,9 @@ void json_fields(Drain& drain, auto&& field) {
   field("confirmed", drain.confirmed);
   field("hook_failed", drain.hook_failed);
   field("held", drain.held);
+  field("bundled", drain.is_bundled);
+  field("repairs", drain.repairs);
+  field("repaired_at", drain.repaired_at);
 }
 
 void json_fields(PastDrain& past, auto&& field) {

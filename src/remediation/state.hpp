@@ -34,7 +34,12 @@ struct Drain {
   std::vector<Cause> causes;
   bool confirmed = false;    // Slurm has it and, if it is judged, the breaker has let it stand.
   bool hook_failed = false;  // So Slurm's own "Prolog error" or "Epilog error" is ours.
-  bool held = false;         // A repeat offender, which only a person resumes.
+  bool held = false;         // A repeat offender, or one that a repair did not help. Only a person resumes it.
+  bool is_bundled = false;
+  Strings repairs{};                    // "reset" and "reboot", as they were begun.
+  std::optional<double> repaired_at{};  // The wall time of the last, until the deep checks have passed.
+
+  bool is_unverified() const { return repaired_at.has_value(); }
 
   bool operator==(const Drain&) const = default;
 };

@@ -58,7 +58,8 @@ struct CardBuilder::State {
   std::vector<Symptoms> symptoms;
   std::array<Spread, kChannels> means;
   std::array<Spread, kChannels> peaks;
-  Spread utilization, times, intervals, nvlink, joules;
+  Spread utilization, times, intervals, nvlink, joules, utilization_p95, sm_p95, dram_p95;
+  std::vector<int64_t> power_histogram;
   double gpu_seconds = 0, used_seconds = 0, covered_seconds = 0, metered_seconds = 0;
   std::set<std::string> nodes, models, utilization_sources, energy_sources;
   Balance by_utilization, by_sm;
@@ -102,6 +103,10 @@ void CardBuilder::State::close(Track& track, double end) {
     peaks[i].add(track.peak(static_cast<Channel>(i)));
   }
   utilization.add(gpu.utilization);
+  utilization_p95.add(track.load.p95(signal));
+  sm_p95.add(track.load.p95(SmActive));
+  dram_p95.add(track.load.p95(DramActive));
+  track.load.add_power_to(power_histogram);
   times.add(track.first);
   times.add(track.last);
   intervals.add(track.interval());
@@ -130,23 +135,30 @@ void CardBuilder::State::close(Track& track, double end) {
 void CardBuilder::State::summarize(Summary& summary) const {
   const auto mean = [&](Channel channel) { return means[static_cast<size_t>(channel)].mean.value(); };
   const auto peak = [&](Channel channel) { return peaks[static_cast<size_t>(channel)].most(); };
-  summary = {.gpu_model = common(models, ""),
-             .utilization = utilization.mean.value(),
-             .utilization_source = common(utilization_sources, "mixed"),
-             .sm_active = mean(SmActive),
-             .tensor_active = mean(TensorActive),
-             .dram_active = mean(DramActive),
-             .fp64_active = mean(Fp64Active),
-             .fp32_active = mean(Fp32Active),
-             .fp16_active = mean(Fp16Active),
-             .peak_memory_mib = peak(MemoryUsedMib),
-             .memory_total_mib = peak(MemoryTotalMib),
-             .power_w = mean(PowerW),
-             .energy_j = joules.total(),
-             .energy_source = common(energy_sources, "mixed"),
-             .peak_nvlink_bytes_per_s = nvlink.most(),
-             .peak_pcie_receive_bytes_per_s = peak(PcieReceiveRate),
-             .nccl_wait = mean(NcclWait)};
+  summary = {
+      .gpu_model = common(models, ""),
+      .utilization = utilization.mean.value(),
+      .utilization_source = common(utilization_sources, "mixed"),
+      .sm_active = mean(SmActive),
+      .tensor_active = mean(TensorActive),
+      .dram_active = mean(DramActive),
+      .fp64_active = mean(Fp64Active),
+      .fp32_active = mean(Fp32Active),
+      .fp16_active = mean(Fp16Active),
+      .peak_memory_mib = peak(MemoryUsedMib),
+      .memory_total_mib = peak(MemoryTotalMib),
+      .power_w = mean(PowerW),
+      .energy_j = joules.total(),
+      .energy_source = common(energy_sources, "mixed"),
+      .peak_nvlink_bytes_per_s = nvlink.most(),
+      .peak_pcie_receive_bytes_per_s = peak(PcieReceiveRate),
+      .nccl_wait = mean(NcclWait),
+      .utilization_p95 = utilization_p95.most(),
+      .sm_active_p95 = sm_p95.most(),
+      .dram_active_p95 = dram_p95.most(),
+      .power_limit_w = peak(PowerLimitW),
+      .power_histogram = power_histogram,
+      .mig = std::ranges::any_of(symptoms, [](const Symptoms& each) { return each.gpu.mig_instance.has_value(); })};
   for (const auto& gpu : gpus) summary.samples += gpu.samples;
   if (gpus.empty()) return;
   if (!subject.averaged) summary.gpus = static_cast<int>(gpus.size());
@@ -228,9 +240,7 @@ Card CardBuilder::finish() {
     if (!all.subject.averaged) card.gpus.push_back(std::move(all.gpus[gpu]));
   }
 
-  const bool has_instances =
-      std::ranges::any_of(symptoms, [](const Symptoms& each) { return each.gpu.mig_instance.has_value(); });
-  const Roofs roofs = has_instances ? Roofs{} : roofs_of(card.summary.gpu_model, all.settings);
+  const Roofs roofs = card.summary.mig ? Roofs{} : roofs_of(card.summary.gpu_model, all.settings);
   card.roofline = all.roofline.roofline(roofs);
   if (!card.summary.memory_total_mib) card.summary.memory_total_mib = roofs.memory_mib;
   card.activity = all.activity.activity();

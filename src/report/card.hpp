@@ -14,6 +14,8 @@ namespace gpuward::report {
 
 constexpr int kCardVersion = 1;
 
+constexpr double kPowerBinWatts = 25;
+
 struct Summary {
   std::optional<int> gpus;
   std::optional<int> nodes;
@@ -44,7 +46,15 @@ struct Summary {
   Figure peak_nvlink_bytes_per_s;
   Figure peak_pcie_receive_bytes_per_s;
   Figure nccl_wait;  // The share of the time inside NCCL operations.
+  // No GPU was above these three for more than 5% of its samples.
+  Figure utilization_p95;
+  Figure sm_active_p95;
+  Figure dram_active_p95;
+  Figure power_limit_w;
+  std::vector<int64_t> power_histogram;  // Samples, by kPowerBinWatts from 0.
+  bool mig = false;
 };
+
 void json_fields(Summary& s, auto&& field) {
   field("gpus", s.gpus);
   field("nodes", s.nodes);
@@ -75,6 +85,12 @@ void json_fields(Summary& s, auto&& field) {
   field("peak_nvlink_bytes_per_s", s.peak_nvlink_bytes_per_s);
   field("peak_pcie_receive_bytes_per_s", s.peak_pcie_receive_bytes_per_s);
   field("nccl_wait", s.nccl_wait);
+  field("utilization_p95", s.utilization_p95);
+  field("sm_active_p95", s.sm_active_p95);
+  field("dram_active_p95", s.dram_active_p95);
+  field("power_limit_w", s.power_limit_w);
+  field("power_histogram", s.power_histogram);
+  field("mig", s.mig);
 }
 
 // A place on the roofline, from mean activities.
@@ -371,5 +387,7 @@ void json_fields(Card& c, auto&& field) {
 // In card_json.cpp, so that the JSON of all this is compiled once.
 std::string encode_card(const Card& card, bool indented = false);
 Result<Card> decode_card(const std::string& text);
+std::string encode_summary(const Summary& summary);
+Result<Summary> decode_summary(const std::string& text);
 
 }  // namespace gpuward::report

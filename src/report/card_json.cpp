@@ -44,6 +44,10 @@ std::string encode_card(const Card& card, bool indented) {
   return text;
 }
 
+std::string encode_summary(const Summary& summary) { return dump(summary); }
+
+Result<Summary> decode_summary(const std::string& text) { return decode_as<Summary>(text); }
+
 Result<Card> decode_card(const std::string& text) {
   return decode_versioned(text, kCardVersion, [](const Json& json) { return json.get<Card>(); });
 }

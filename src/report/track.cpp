@@ -39,6 +39,7 @@ void Track::add(const Row& row) {
   }
 
   watch.add(row);
+  load.add(row);
   roofline.add(row);
   activity.add(row, *settings_);
   timeline.add(row.time - origin_, row);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "report/activity.hpp"
+#include "report/load.hpp"
 #include "report/roofline.hpp"
 #include "report/timeline.hpp"
 #include "report/watch.hpp"
@@ -48,6 +49,7 @@ class Track {
   RooflineTally roofline;
   ActivityTally activity;
   GpuTimeline timeline;
+  LoadTally load;
 
  private:
   struct Window {

@@ -31,6 +31,7 @@ struct Settings {
   } gcm;
 
   bool takes(std::string_view stream) const {
+    if (stream == "alerts" || kind == "alertmanager") return stream == "alerts" && kind == "alertmanager";
     if (stream == "relayed" && kind != "otlp") return false;
     return streams.empty() ? kind == "otlp" || stream != "samples" : has(streams, stream);
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "core/json.hpp"
 #include "os/files.hpp"
 #include "os/gzip.hpp"
 #include "os/lines.hpp"
@@ -72,6 +73,26 @@ class Webhook : public ArraySink {
   os::HttpClient client_;
 };
 
+class Alertmanager : public Webhook {
+ public:
+  using Webhook::Webhook;
+
+  void append(const Record& record, std::string& bytes) const override {
+    const auto text = [&](std::string_view field) { return text_in(record.find(field)); };
+    Json labels{{"alertname", text("rule")}};
+    for (const auto* field : {"severity", "cluster", "subject", "node", "job_id", "incident"}) {
+      if (!text(field).empty()) labels[field] = text(field);
+    }
+    for (const auto& pair : settings_.attributes)
+      labels[pair.substr(0, pair.find('='))] = after(pair, "=").value_or("");
+    bytes += bytes.empty() ? '[' : ',';
+    bytes += dump({{"labels", labels},
+                   {"annotations", {{"summary", text("summary")}, {"runbook", "gpuward runbook " + text("rule")}}},
+                   {"startsAt", text("started")},
+                   {"endsAt", text("ended")}});
+  }
+};
+
 // The file is opened for each batch, so that logrotate can move it at any time.
 class FileSink : public Sink {
  public:
@@ -127,6 +148,12 @@ class FileSink : public Sink {
 Result<std::unique_ptr<Sink>> open_text_sink(const Settings& settings) {
   if (settings.kind == "file") return std::make_unique<FileSink>(settings);
   if (settings.kind == "webhook") return std::make_unique<Webhook>(settings);
+  if (settings.kind == "alertmanager") {
+    Settings posting = settings;
+    if (!posting.url.ends_with("/api/v2/alerts")) posting.url += "/api/v2/alerts";
+    posting.gzip = false;
+    return std::make_unique<Alertmanager>(posting);
+  }
   if (settings.gcm.is_wanted) return std::make_unique<PrintedArrays>(settings);
   return std::make_unique<PrintedLines>();
 }

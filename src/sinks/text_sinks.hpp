@@ -4,7 +4,7 @@
 
 namespace gpuward::sinks {
 
-// Standard output, a file or a webhook.
+// Standard output, a file, a webhook or Alertmanager.
 Result<std::unique_ptr<Sink>> open_text_sink(const Settings& settings);
 
 }  // namespace gpuward::sinks

@@ -24,6 +24,7 @@ struct NodeStatus {
   bool is_out_of_service() const {
     return is_drained() || has(states, "down") || has(states, "fail") || !reason.empty();
   }
+  bool is_busy() const { return has(states, "allocated") || has(states, "mixed") || has(states, "completing"); }
   bool awaits_reboot() const { return has(states, "reboot_requested") || has(states, "reboot_issued"); }
 };
 

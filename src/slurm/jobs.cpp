@@ -20,6 +20,9 @@ void json_fields(Job& job, auto&& field) {
   field("nodes", job.nodes);
   field("qos", job.qos);
   field("cpus", job.cpus);
+  field("pods", job.pods);
+  field("mig_profile", job.mig_profile);
+  field("shares", job.shares);
   field("allocated", job.allocated);
   field("used", job.used);
   field("from_prolog", job.from_prolog);
@@ -104,7 +107,7 @@ void follow_cgroups(Jobs& jobs, std::span<const std::string> keys, double now) {
   // has ended stays while its cgroup lingers, or it would be taken in again.
   std::erase_if(jobs, [&](const Job& job) {
     if (std::ranges::any_of(keys, [&](const std::string& key) { return job.has_key(key); })) return false;
-    return job.ended ? is_superseded(job, before) : !job.from_prolog;
+    return job.ended ? is_superseded(job, before) : !job.from_prolog && job.pods.empty();
   });
   for (const auto& key : keys) {
     if (std::ranges::any_of(jobs, [&](const Job& job) { return job.has_key(key); })) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,9 +31,15 @@ struct Job {
   std::optional<double> looked_up;
   std::string qos{};
   int cpus = 0;  // On all its nodes.
+  // A Kubernetes workload is a job too.
+  Strings pods{};  // UIDs.
+  std::string mig_profile{};
+  std::map<std::string, double> shares{};  // Of the devices that it has only time slices of.
 
   bool operator==(const Job&) const = default;
-  bool has_key(std::string_view cgroup_key) const { return cgroup_key == id.id || cgroup_key == sluid; }
+  bool has_key(std::string_view cgroup_key) const {
+    return cgroup_key == id.id || cgroup_key == sluid || has(pods, cgroup_key);
+  }
   const Strings& claims() const { return allocated.empty() ? used : allocated; }
 };
 

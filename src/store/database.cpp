@@ -60,6 +60,22 @@ CREATE TABLE queue_pairs (node TEXT NOT NULL, first_seen REAL NOT NULL, ended RE
 CREATE INDEX queue_pairs_by_node ON queue_pairs (node, ended);
 CREATE TABLE drops (minute INTEGER, key TEXT, first_seen REAL NOT NULL, last_seen REAL NOT NULL,
                     packets INTEGER NOT NULL, is_lower_bound INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (minute, key));
+)",
+                                   R"(
+CREATE TABLE parts (node TEXT, kind TEXT, id TEXT, gone REAL, body TEXT NOT NULL, UNIQUE (node, kind, id));
+CREATE INDEX parts_by_id ON parts (kind, id);
+CREATE TABLE part_changes (time REAL NOT NULL, node TEXT NOT NULL, kind TEXT NOT NULL, id TEXT NOT NULL,
+                           change TEXT NOT NULL, detail TEXT NOT NULL);
+CREATE TABLE tenures (node TEXT NOT NULL, job TEXT NOT NULL, type TEXT NOT NULL, parts INTEGER NOT NULL,
+                      account TEXT NOT NULL, user TEXT NOT NULL, part_of TEXT NOT NULL, started INTEGER NOT NULL,
+                      ended INTEGER);
+CREATE INDEX tenures_open ON tenures (node) WHERE ended IS NULL;
+CREATE INDEX tenures_by_job ON tenures (job, node);
+CREATE TABLE outages (node TEXT NOT NULL, reason TEXT NOT NULL, level TEXT NOT NULL, class TEXT NOT NULL,
+                      gpus INTEGER NOT NULL, started REAL NOT NULL, ended REAL);
+CREATE INDEX outages_by_end ON outages (ended);
+CREATE INDEX outages_by_node ON outages (node);
+CREATE TABLE job_loads (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, summary TEXT NOT NULL);
 )"};
 
 }  // namespace

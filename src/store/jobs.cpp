@@ -32,6 +32,16 @@ std::optional<StoredJob> find_run(Sqlite& sql, const JobRecord& job) {
   return found.empty() ? std::nullopt : std::optional(std::move(found[0]));
 }
 
+// A workload keeps its name from one run to the next, and no node knows which run it has.
+void place_among_runs(Sqlite& sql, JobRecord& job) {
+  const auto last = select(sql, "WHERE id = ? ORDER BY run DESC LIMIT 1", job.id);
+  if (last.empty()) return;
+  const JobRecord& before = last[0].record();
+  const bool is_new = before.end && (last[0].is_final || job.start > *before.end);
+  job.attempt = before.attempt + is_new;
+  job.start = std::max(job.start, is_new ? *before.end : before.attempt > 0 ? before.start : job.start);
+}
+
 int64_t save(Sqlite& sql, const JobRecord& job) {
   const std::string search =
       lower(fmt::format("{}\n{}\n{}\n{}\n{}", job.id, job.display_id(), job.name, job.user, job.account));
@@ -94,6 +104,7 @@ void put_node_jobs(Sqlite& sql, const std::string& node, const std::vector<JobRe
   for (JobRecord job : jobs) {
     job.submit.reset();
     job.uid.reset();
+    if (job.is_workload()) place_among_runs(sql, job);
     const auto known = find_run(sql, job);
     if (known && !job.user.empty() && !known->record().user.empty() && job.user != known->record().user) continue;
     const auto end = std::exchange(job.end, std::nullopt);

@@ -46,9 +46,13 @@ TEST(Access, EveryRouteAnswersOnlyThoseItIsFor) {
                                                          {"fabric/links", {401, 403, 403, 403, 403, 200}},
                                                          {"fabric/switches", {401, 403, 403, 403, 403, 200}},
                                                          {"fabric/drops", {401, 403, 403, 403, 403, 200}},
-                                                         {"fabric/endpoints", {401, 403, 403, 403, 403, 200}}};
+                                                         {"fabric/endpoints", {401, 403, 403, 403, 403, 200}},
+                                                         {"fleet/{}", {401, 403, 403, 403, 403, 200}},
+                                                         {"fleet/{}/record", {401, 403, 403, 403, 403, 400}}};
   for (const auto& route : hub::all_routes()) {
-    const std::string path = fmt::format(fmt::runtime(route.path), route.path.starts_with("jobs") ? "1" : "job1-0") +
+    const std::string path = fmt::format(fmt::runtime(route.path), route.path.starts_with("jobs")    ? "1"
+                                                                   : route.path.starts_with("fleet") ? "rollout"
+                                                                                                     : "job1-0") +
                              "?node=job1-0&jobs=1&metric=gpuward_gpu_up&of=192.0.2.1";
     const auto body = route.path == "ranks"    ? link::encode_ranks({"job1-0", 10})
                       : route.method == "POST" ? std::optional(link::encode_batch({"job1-0"}))

@@ -140,11 +140,12 @@ TEST_F(Sinks, TlsIsVerified) {
 
 TEST_F(Sinks, TheHubTellsEachFindingAsItOpensAndClosesToFilesAndWebhooks) {
   receiver_.start();
-  TestHub hub(
-      fmt::format("[[sink]]\nkind = 'file'\npath = '{0}/out.jsonl'\n[[sink]]\nname = 'sheet'\nkind = 'file'\nformat = "
-                  "'csv'\npath = '{0}/out.csv'\n"
-                  "[[sink]]\nkind = 'webhook'\nurl = '{1}/hook'\ngzip = true\n[[sink]]\nkind = 'stdout'\n",
-                  machine_.path(), receiver_.url()));
+  TestHub hub(fmt::format(
+      "[[sink]]\nkind = 'file'\npath = '{0}/out.jsonl'\nstreams = ['findings']\n[[sink]]\nname = 'sheet'\nkind = "
+      "'file'\nformat = "
+      "'csv'\npath = '{0}/out.csv'\n"
+      "[[sink]]\nkind = 'webhook'\nurl = '{1}/hook'\nstreams = ['findings']\ngzip = true\n[[sink]]\nkind = 'stdout'\n",
+      machine_.path(), receiver_.url()));
   start_agent(hub.agent_settings("n1"));
   const auto states = [&] { return column(json_lines(os::read_file(at("/out.jsonl")).value_or("")), "/record/state"); };
   machine_.node.gpu(2).remap_pending = true;

@@ -1,5 +1,6 @@
 // The page, the file and the API's description, against the real hub.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { assertSound, chart, panel, shows, stat, withPage } from "./support/browser.js";
@@ -55,6 +56,8 @@ await test("the real hub", async (suite) => {
     await items("/fabric/switches");
     const [{ destination, qp }] = (await call("/fabric/drops?minutes=10")).drops;
     assert.equal((await items(`/fabric/endpoints?of=${destination.address}/${qp}`))[0].node, destination.node);
+    for (const view of description.paths["/fleet/{view}"].get.parameters[0].schema.enum) await call(`/fleet/${view}`);
+    await call("/fleet/chargeback?by=user&csv=rows");
     await items("/rules");
     await items("/findings?state=all");
     await items(`/nodes/${faulty.name}/actions`);
@@ -153,6 +156,39 @@ await test("the real hub", async (suite) => {
       await assertSound(page);
     });
   });
+
+  await suite.test("shows every fleet view, and saves a bill that is the command's", () =>
+    withPage(async (page) => {
+      await page.goto(demo.url);
+      await page.getByRole("link", { name: "Fleet" }).click();
+      for (const [view, text] of Object.entries({
+        Savings: "that ended",
+        Reliability: "on 4 nodes",
+        Repairs: "out of service",
+        Inventory: "no drift",
+        Rollout: "no rollout",
+        Diagnostics: "4 of 4 nodes overdue",
+        Cooling: "No rack",
+        Power: "capped",
+        Usage: "the target of 70%",
+        Chargeback: "GPU-hours for",
+      })) {
+        await page.getByRole("link", { name: view }).click();
+        await shows(panel(page, "Answer"), text);
+        await assertSound(page);
+      }
+      await page.getByRole("button", { name: "User", exact: true }).click();
+      const saved = page.waitForEvent("download");
+      await panel(page, "By user").getByRole("button", { name: "CSV" }).click();
+      const names = (csv) => csv.split("\n").map((line) => line.split(",")[0]);
+      assert.deepEqual(
+        names(readFileSync(await (await saved).path(), "utf8")).sort(),
+        names(`\ufeff${demo.gpuward("fleet", "chargeback", "--by=user", "--csv")}`).sort(),
+      );
+      await page.setViewportSize({ width: 390, height: 800 });
+      await assertSound(page);
+    }),
+  );
 
   await suite.test("opens the link that the command line signs", () =>
     withPage(async (page) => {

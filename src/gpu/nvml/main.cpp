@@ -1,4 +1,8 @@
-// gpuward-nvml LIBRARY: the only process that calls NVML. It answers requests on standard input until that closes.
+// gpuward-nvml LIBRARY [LOCK]: the only process that calls NVML. It answers requests on standard input until that
+// closes.
+
+#include <fcntl.h>
+#include <sys/file.h>
 
 #include <cstring>
 #include <map>
@@ -139,7 +143,10 @@ int serve(const std::string& path) {
 }  // namespace gpuward::nvml
 
 int main(int argc, char** argv) {
-  if (argc == 2) return gpuward::nvml::serve(argv[1]);
+  // Held until the process is gone, which is when the driver is free.
+  const int lock = argc == 3 ? open(argv[2], O_RDONLY | O_CLOEXEC) : -1;
+  if (lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) return 0;
+  if (argc == 2 || argc == 3) return gpuward::nvml::serve(argv[1]);
   fmt::print(stderr, "gpuward-nvml is started by gpuward; run `gpuward check` instead\n");
   return 3;
 }

@@ -11,6 +11,7 @@ import { CardPage } from "./card-page";
 import { ClusterPage } from "./cluster-page";
 import { FabricPage } from "./fabric-page";
 import { FindingsPage } from "./findings-page";
+import { FleetPage } from "./fleet-page";
 import { JobsPage } from "./jobs-page";
 import { Loaded } from "./loaded";
 import { NodePage } from "./node-page";
@@ -47,6 +48,8 @@ function destinationOf({ section, name, part, query }: Route, isOperator: boolea
   }
   if (section === "nodes" && name) return { tab: "", title: name, page: <NodePage name={name} /> };
   if (section === "fabric") return { tab: "fabric", title: "Fabric", page: <FabricPage query={query} /> };
+  if (section === "fleet")
+    return { tab: "fleet", title: "Fleet", page: <FleetPage name={name || "usage"} query={query} /> };
   if (section === "findings") return { tab: "findings", title: "Findings", page: <FindingsPage query={query} /> };
   if (section === "" || section === "nodes") return { tab: "", title: "Cluster", page: <ClusterPage /> };
   return { tab: section, title: "Not found", page: <Empty>There is no such page.</Empty> };
@@ -69,7 +72,7 @@ function SignedIn({ session, route }: { session: Session; route: Route }): VNode
     document.title = dotted(title, session.cluster, "gpuward");
   }, [title, session]);
   const tabs = isOperator
-    ? { "": "Cluster", jobs: "Jobs", fabric: "Fabric", findings: "Findings" }
+    ? { "": "Cluster", jobs: "Jobs", fabric: "Fabric", fleet: "Fleet", findings: "Findings" }
     : { jobs: "Your jobs" };
   return (
     <SiteContext.Provider value={site}>

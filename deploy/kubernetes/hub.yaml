@@ -1,0 +1,50 @@
+apiVersion: v1
+kind: Service
+metadata: {name: gpuward-hub, namespace: gpuward}
+spec:
+  selector: {app.kubernetes.io/name: gpuward-hub}
+  ports: [{name: http, port: 10410}]
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: gpuward-hub, namespace: gpuward}
+spec:
+  serviceName: gpuward-hub
+  selector:
+    matchLabels: {app.kubernetes.io/name: gpuward-hub}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: gpuward-hub}
+    spec:
+      serviceAccountName: gpuward-hub
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10410
+        fsGroup: 10410
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: hub
+          image: gpuward
+          args: [hub]
+          ports: [{name: http, containerPort: 10410}]
+          readinessProbe: {tcpSocket: {port: http}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 4Gi}
+          volumeMounts:
+            - {name: config, mountPath: /etc/gpuward, readOnly: true}
+            - {name: data, mountPath: /var/lib/gpuward-hub}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - {name: config, configMap: {name: gpuward, items: [{key: hub.toml, path: gpuward.toml}]}}
+        - {name: scratch, emptyDir: {}}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: 100Gi}}

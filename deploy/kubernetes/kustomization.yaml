@@ -1,0 +1,8 @@
+# kubectl apply -k deploy/kubernetes. docs/kubernetes.md has the steps before and after.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [access.yaml, config.yaml, agent.yaml, hub.yaml]
+images:
+  - name: gpuward
+    newName: gpuward # Your own registry's name for the image that Containerfile builds.
+    newTag: 0.1.0

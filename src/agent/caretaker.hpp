@@ -1,0 +1,36 @@
+#pragma once
+
+#include "os/periodic.hpp"
+#include "upkeep/repair.hpp"
+
+namespace gpuward::agent {
+
+// The agent's slow work, on threads of its own: repairs, the multi-GPU pool and power caps.
+class Caretaker {
+ public:
+  using Latest = std::function<std::optional<Assessment>()>;
+
+  Caretaker(node::Monitor& monitor, Latest latest);
+
+  // Puts back the power limits. A repair that is under way is taken up by the next agent.
+  void finish();
+
+ private:
+  double repair();
+  double follow_power_schedule();
+  void set_power(bool caps);
+  void tell(std::string_view topic, const Result<>& result);
+
+  node::Monitor& monitor_;
+  const Latest latest_;
+  const scheduler::Handle scheduler_;
+  upkeep::Repairer repairer_;
+  upkeep::NvlinkPool pool_;
+  os::Deadline caps_fresh_until_ = os::Deadline::in(0);
+  std::mutex mutex_;
+  std::map<std::string_view, std::string> said_;
+  std::optional<os::Periodic> repairing_;
+  std::optional<os::Periodic> capping_;
+};
+
+}  // namespace gpuward::agent

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "core/parts.hpp"
+#include "fleet/calendar.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::cli {
+
+// Each fleet command takes some of these.
+struct FleetOptions {
+  bool csv = false;
+  std::string table = "rows";
+
+  fleet::PeriodText period;
+  std::string by = "account";
+  Strings rates;
+  std::optional<double> target;
+  Strings sacct;
+  std::string utilization;
+  std::string date_order;
+  bool skip_bad_rows = false;
+
+  std::string trace;
+  size_t fleet_nodes = 0;
+  double days = 0;
+  std::optional<int> gpus_per_node;
+
+  Strings versions;  // COMPONENT=VERSION
+  bool all_parts = false;
+
+  std::string nodes;
+  Strings command;
+  std::string max_out;
+  std::string reason;
+  std::optional<int> level;
+  bool dry_run = false, reboot = false, resume = false, abort = false, run = false, now = false, verify = false,
+       apply = false, restore = false;
+};
+
+// Those that only report: from files if any are named, and else from the hub.
+Result<int> fleet_report(const Globals& globals, const std::string& name, const FleetOptions& options);
+
+Result<int> fleet_rollout(const Globals& globals, const FleetOptions& options);
+Result<int> fleet_diag(const Globals& globals, const FleetOptions& options);
+Result<int> fleet_hold(const Globals& globals, const FleetOptions& options, bool holds);
+Result<int> fleet_power(const Globals& globals, const FleetOptions& options);
+Result<int> fleet_bundle(const Globals& globals, const FleetOptions& options);
+Result<int> fleet_work(const Globals& globals);
+
+// Prints it in the form that was asked for, and gives `code`.
+Result<int> show(const Globals& globals, const FleetOptions& options, const Result<fleet::View>& view, int code = 0);
+Result<Versions> versions_in(const Strings& pairs);
+
+}  // namespace gpuward::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "fleet/calendar.hpp"
+#include "fleet/settings.hpp"
+#include "fleet/view.hpp"
+#include "report/card.hpp"
+
+namespace gpuward::fleet {
+
+// What advice needs of a finished job's card.
+struct JobLoad {
+  JobRecord job;
+  report::Summary summary;
+};
+
+struct MigProfile {
+  std::string name;
+  int compute;  // Of 7.
+  int memory;   // Of 8.
+  double usable_gib;
+};
+
+// The smallest that is less than the whole GPU and would have held the job, if any.
+std::optional<MigProfile> right_size(const report::Summary& summary);
+
+View advise(const std::vector<JobLoad>& jobs, const Period& period, const CostSettings& cost,
+            const PowerSettings& power);
+
+}  // namespace gpuward::fleet

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+
+#include "fleet/allocation.hpp"
+#include "fleet/calendar.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::fleet {
+
+inline const Strings kGroupings{"account", "user", "partition"};
+
+// GPU time within a period, by account, user or partition: what it costs, and how much of it was used.
+class Bill {
+ public:
+  Bill(Period period, std::string by, CostSettings settings, UtilizationOf utilization_of)
+      : period_(period),
+        by_(std::move(by)),
+        settings_(std::move(settings)),
+        utilization_of_(std::move(utilization_of)) {}
+
+  void add(const Allocation& allocation);
+
+  View chargeback() const;
+  View usage() const;
+
+ private:
+  struct Sum {
+    PartSeconds all = 0;
+    PartSeconds node_fail = 0;
+    PartSeconds preempted = 0;
+    PartSeconds measured = 0;  // The part whose utilisation is known.
+    double used_hours = 0;
+    double cost = 0;
+    double idle_cost = 0;
+    size_t jobs = 0;
+
+    void add(const Sum& other);
+    std::optional<double> used() const;
+    std::optional<double> idle() const;
+    std::optional<double> utilization() const;
+  };
+
+  struct JobUse {
+    std::string job, group, user;
+    Sum sum;
+  };
+
+  using Sums = std::map<std::string, Sum, std::less<>>;
+  using Ranking = std::vector<std::pair<std::string, Sum>>;
+
+  struct Totals {
+    Ranking groups, types;  // The largest first.
+    Sum all;
+  };
+
+  Sum priced(Sum sum, std::string_view type) const;
+  Totals totals() const;
+  Column group_column() const;
+  std::string money_title(std::string_view what) const;
+  bool has_rates() const { return settings_.rate || !settings_.rates.empty(); }
+
+  const Period period_;
+  const std::string by_;
+  const CostSettings settings_;
+  const UtilizationOf utilization_of_;
+  std::map<std::string, Sums, std::less<>> sums_;  // By group, and then by type.
+  std::map<std::string, JobUse> measured_jobs_;
+};
+
+// From a table of job ids and mean utilisations: ratios, or percentages if the header or the cells say so.
+Result<UtilizationOf> read_utilizations(const std::string& path);
+
+}  // namespace gpuward::fleet

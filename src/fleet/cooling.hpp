@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+
+#include "core/finding.hpp"
+#include "core/parts.hpp"
+#include "fleet/settings.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::fleet {
+
+// Tells a rack that is losing its cooling from GPUs that are failing one by one. Not thread-safe.
+class Racks {
+ public:
+  explicit Racks(CoolingSettings settings) : settings_(std::move(settings)) {}
+
+  // `is_overheating` says that a GPU there has a thermal finding.
+  void hear(const std::string& node, const Climate& climate, bool is_overheating, double now);
+
+  // One for each rack in which at least two nodes, and half of those heard, are hot.
+  Findings findings(double now) const;
+  // The rack, if the node's has such a finding.
+  std::optional<std::string> hot_rack_of(const std::string& node, double now) const;
+  View view(double now) const;
+
+ private:
+  struct Node {
+    Climate climate;
+    bool is_overheating = false;
+    double heard_at = 0;
+    std::deque<std::pair<double, double>> lows;  // Times and rising inlet temperatures; the first is the lowest.
+
+    std::optional<double> rise() const;
+  };
+
+  struct Rack {
+    Strings nodes, hot;
+    std::optional<double> hottest_inlet;
+
+    bool is_hot() const { return hot.size() >= 2 && 2 * hot.size() >= nodes.size(); }
+  };
+
+  bool is_hot(const Node& node) const;
+  Rack rack(const std::string& name, double now) const;
+
+  CoolingSettings settings_;
+  std::map<std::string, std::map<std::string, Node>> by_rack_;
+  std::map<std::string, std::string> rack_of_;
+};
+
+}  // namespace gpuward::fleet

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "fleet/settings.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::fleet {
+
+struct DiagResult {
+  double time = 0;
+  int level = 0;
+  std::string result;  // "passed", "failed", "not-run" or "no-gpu".
+  std::string summary;
+};
+
+// By node, the latest last.
+using DiagRecord = std::map<std::string, std::vector<DiagResult>>;
+
+void remember(DiagRecord& record, const std::string& node, DiagResult result);
+// The time of the last one that ran; 0 if none has.
+double last_diagnosed(const DiagRecord& record, const std::string& node);
+bool is_due(const DiagRecord& record, const std::string& node, const Settings& settings, double now);
+
+std::string encode_diag(const DiagRecord& record);
+Result<DiagRecord> decode_diag(const std::string& text);
+View view_of(const DiagRecord& record, const Strings& nodes, const Settings& settings, double now);
+
+}  // namespace gpuward::fleet

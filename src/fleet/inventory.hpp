@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+
+#include "core/parts.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::fleet {
+
+struct PlacedPart {
+  std::string node;
+  Part part;
+};
+
+struct PartChange {
+  double time = 0;
+  std::string node;
+  std::string kind;
+  std::string id;
+  std::string change;  // "added", "removed", "moved" or "updated".
+  std::string detail;
+};
+
+// Where a part was last seen, before it came to this node.
+using FormerPlace = std::function<std::optional<PlacedPart>(const Part&)>;
+
+// A node's first parts are no change, unless they come from another node.
+std::vector<PartChange> changes_between(const std::string& node, const Parts& before, const Parts& now, double time,
+                                        const FormerPlace& former_place);
+
+// "driver 570.86 on 0000:19:00.0, not 570.124" for each wanted version that the parts do not all have.
+Strings mismatches(const Parts& parts, const Versions& wanted);
+
+View inventory_of(std::vector<PlacedPart> parts, const std::vector<PartChange>& changes, const Versions& wanted);
+
+}  // namespace gpuward::fleet

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+// Why a fleet command has a node out. A fault's reason starts with "gpuward: ", and only those count in the breaker.
+namespace gpuward::fleet {
+
+constexpr std::string_view kFleetReason = "gpuward fleet: ";
+constexpr std::string_view kRolloutReason = "gpuward fleet: rollout";
+constexpr std::string_view kRolloutFailedReason = "gpuward fleet: failed its rollout";
+constexpr std::string_view kDiagReason = "gpuward fleet: diagnostics";
+constexpr std::string_view kDiagFailedReason = "gpuward fleet: failed its diagnostics";
+constexpr std::string_view kHeldReason = "gpuward fleet: held";
+
+}  // namespace gpuward::fleet

@@ -1,0 +1,103 @@
+#include "fleet/saved_table.hpp"
+
+#include <cmath>
+
+#include "importer/numbers.hpp"
+
+namespace gpuward::fleet {
+namespace {
+
+constexpr size_t kMostTitleLines = 30;
+constexpr size_t kMostLinesInCell = 50;
+
+}  // namespace
+
+std::string Header::plain(std::string_view name) {
+  std::string text = lower(name);
+  std::erase_if(text, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return text;
+}
+
+std::optional<size_t> Header::find(std::initializer_list<std::string_view> names) const {
+  for (const auto name : names) {
+    if (const auto found = std::ranges::find(names_, plain(name)); found != names_.end())
+      return static_cast<size_t>(found - names_.begin());
+  }
+  return std::nullopt;
+}
+
+Result<SavedTable> SavedTable::open(const std::string& path, std::initializer_list<std::string_view> key_columns) {
+  auto lines = os::LineReader::open(path);
+  if (!lines) return failure(lines);
+  SavedTable table(std::move(*lines));
+  while (const auto line = table.lines_.number() < kMostTitleLines ? table.lines_.next() : std::nullopt) {
+    for (const char delimiter : {'|', '\t', ';', ','}) {
+      if (!contains(*line, {&delimiter, 1})) continue;
+      table.splitter_ = importer::Splitter(delimiter);
+      table.outer_.reset();
+      const char last = trim(*line).empty() ? ' ' : trim(*line).back();
+      const bool is_one_cell = line->starts_with('"') && std::ranges::count(*line, '"') == 2;
+      if (delimiter == '|' && (is_one_cell || last == ',' || last == ';'))
+        table.outer_.emplace(last == ';' ? ';' : ',');
+      auto names = table.cells_of(*line);
+      while (!names.empty() && names.back().empty()) names = names.first(names.size() - 1);
+      table.header_ = Header(names);
+      if (names.size() < 2 || !table.header_.find(key_columns)) continue;
+      table.first_name_ = names[0];
+      return table;
+    }
+  }
+  if (const auto status = table.status(); !status) return failure(status);
+  return failure("{} has no header line with a column {}, separated by |, commas, semicolons or tabs", path,
+                 *key_columns.begin());
+}
+
+std::span<const std::string_view> SavedTable::cells_of(std::string_view line) {
+  const char delimiter = splitter_.delimiter();
+  if (!outer_ && delimiter == '|' && line.starts_with('"') && line.ends_with('"') && !contains(line, "\"|"))
+    outer_.emplace(',');
+  if (outer_ && outer_->split(line)) {
+    joined_.clear();
+    for (const auto cell : outer_->cells()) joined_.append(cell) += outer_->delimiter();
+    line = std::string_view(joined_).substr(0, joined_.find_last_not_of(outer_->delimiter()) + 1);
+  }
+  bool is_closed = splitter_.split(line);
+  // sacct quotes nothing, so there a quote is part of someone's job name.
+  if (delimiter == '|' && (!is_closed || splitter_.cells().size() < header_.size()))
+    return literal_cells_ = split(line, delimiter);
+  if (!is_closed) joined_ = std::string(line);
+  for (size_t more = 0; !is_closed && more < kMostLinesInCell; ++more) {
+    const auto rest = lines_.next();
+    if (!rest) break;
+    is_closed = splitter_.split(joined_.append("\n").append(*rest));
+  }
+  return is_closed ? splitter_.cells() : literal_cells_ = {joined_};
+}
+
+std::optional<std::span<const std::string_view>> SavedTable::next() {
+  while (const auto line = lines_.next()) {
+    line_ = lines_.number();
+    auto cells = cells_of(*line);
+    while (cells.size() > header_.size() && cells.back().empty()) cells = cells.first(cells.size() - 1);
+    if (std::ranges::all_of(cells, &std::string_view::empty)) continue;
+    if (!cells[0].ends_with(first_name_) || Header(cells) != header_) return cells;
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> whole_number_in(std::string_view cell) {
+  if (auto rest = cell; !cell.empty() && is_digit(cell[0])) {
+    if (const auto plain = take_number<int64_t>(rest); plain && rest.empty()) return plain;
+  }
+  if (cell.find_first_of("eExX") != cell.npos) return std::nullopt;
+  std::optional<int64_t> largest;  // "1.000" is a thousand.
+  for (const bool decimal_comma : {false, true}) {
+    const auto number = importer::read_number(cell, decimal_comma);
+    if (number && number->suffix.empty() && number->value >= 0 && number->value < 1e15 &&
+        number->value == std::floor(number->value))
+      largest = std::max<int64_t>(largest.value_or(0), std::llround(number->value));
+  }
+  return largest;
+}
+
+}  // namespace gpuward::fleet

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <span>
+
+#include "importer/cells.hpp"
+#include "os/lines.hpp"
+
+namespace gpuward::fleet {
+
+// Column names, which match whatever their case, spaces and punctuation.
+class Header {
+ public:
+  Header() = default;
+  template <class Names>
+  explicit Header(const Names& names) {
+    for (const auto& name : names) names_.push_back(plain(name));
+  }
+
+  // The first of these that it has.
+  std::optional<size_t> find(std::initializer_list<std::string_view> names) const;
+  size_t size() const { return names_.size(); }
+  bool operator==(const Header&) const = default;
+
+ private:
+  static std::string plain(std::string_view name);
+
+  Strings names_;
+};
+
+// A table with a header, as a program wrote it or a spreadsheet saved it again. Not thread-safe.
+class SavedTable {
+ public:
+  // The header is the first line with one of `key_columns`, whatever separates its cells.
+  static Result<SavedTable> open(const std::string& path, std::initializer_list<std::string_view> key_columns);
+
+  const Header& header() const { return header_; }
+  // The cells of the next row that is neither blank nor the header again. They may be more or fewer than the header's.
+  std::optional<std::span<const std::string_view>> next();
+  size_t line() const { return line_; }
+  Result<> status() const { return lines_.status(); }
+
+ private:
+  explicit SavedTable(os::LineReader lines) : lines_(std::move(lines)) {}
+  std::span<const std::string_view> cells_of(std::string_view line);
+
+  os::LineReader lines_;
+  Header header_;
+  std::string first_name_;
+  importer::Splitter splitter_{','};
+  // A spreadsheet that opens sacct's output cuts it at its own separator, and quotes or pads what it saves.
+  std::optional<importer::Splitter> outer_;
+  std::string joined_;
+  std::vector<std::string_view> literal_cells_;
+  size_t line_ = 0;
+};
+
+// A count, with or without digit groups. Nothing for one whose digits a spreadsheet may have dropped, as 1.19E+06.
+std::optional<int64_t> whole_number_in(std::string_view cell);
+
+}  // namespace gpuward::fleet

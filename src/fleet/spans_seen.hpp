@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace gpuward::fleet {
+
+// The time already billed of each of millions of runs, in 16 bytes for each.
+class SpansSeen {
+ public:
+  struct Span {
+    uint32_t start = 0;
+    uint32_t end = 0;
+  };
+
+  // Widens the run's span to hold this one, and gives what it was: empty, for a run that is new.
+  Span widen(uint64_t run, Span span) {
+    if (4 * ++used_ > 3 * slots_.size()) grow();
+    Slot& slot = slot_of(run | 1);
+    const Span before = slot.span;
+    if (slot.run != 0) {
+      --used_;
+      span = {std::min(span.start, before.start), std::max(span.end, before.end)};
+    }
+    slot = {run | 1, span};
+    return before;
+  }
+
+ private:
+  struct Slot {
+    uint64_t run = 0;
+    Span span;
+  };
+
+  Slot& slot_of(uint64_t run) {
+    size_t at = run >> 1 & (slots_.size() - 1);
+    while (slots_[at].run != 0 && slots_[at].run != run) at = (at + 1) & (slots_.size() - 1);
+    return slots_[at];
+  }
+
+  void grow() {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.run != 0) slot_of(slot.run) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(1024);
+  size_t used_ = 0;
+};
+
+}  // namespace gpuward::fleet

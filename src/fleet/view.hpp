@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+
+// What a fleet command answers. One shape gives its text, JSON, CSV and page; docs/fleet.md describes the JSON.
+namespace gpuward::fleet {
+
+// An `Exact` figure is for programs, and people are not shown it.
+enum class Kind : uint8_t { Text, Node, Job, Time, Count, Number, Hours, Money, Ratio, Exact };
+
+struct Column {
+  std::string key;
+  std::string title;
+  Kind kind = Kind::Text;
+};
+
+// Nothing is not zero, and an empty text is nothing. A time is in seconds since 1970.
+struct Cell {
+  Cell() = default;
+  Cell(std::string_view text) : Cell(std::string(text)) {}
+  Cell(const char* text) : Cell(std::string(text)) {}
+  Cell(std::string text) {
+    if (!text.empty()) value = std::move(text);
+  }
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Cell(T number) : value(static_cast<double>(number)) {}
+  template <class T>
+  Cell(const std::optional<T>& maybe) : Cell(maybe ? Cell(*maybe) : Cell()) {}
+
+  std::variant<std::monostate, std::string, double> value;
+};
+
+struct Sheet {
+  std::string key;
+  std::string title;
+  std::vector<Column> columns;
+  std::vector<std::vector<Cell>> rows{};
+
+  void add(std::vector<Cell> row) { rows.push_back(std::move(row)); }
+};
+
+struct View {
+  std::string headline;
+  std::vector<std::pair<Column, Cell>> figures{};
+  std::deque<Sheet> sheets{};  // The first is the main one, and its key is "rows".
+  Strings notes{};
+
+  void figure(Column column, Cell cell) { figures.emplace_back(std::move(column), std::move(cell)); }
+  Sheet& sheet(std::string key, std::string title, std::vector<Column> columns) {
+    return sheets.emplace_back(Sheet{std::move(key), std::move(title), std::move(columns)});
+  }
+};
+
+// An indent below 0 gives one line.
+std::string encode_view(const View& view, int indent = -1);
+Result<View> decode_view(const std::string& text);
+
+std::string text_of(const View& view);
+Result<std::string> csv_of(const View& view, const std::string& sheet_key);
+// As the text has it: "1,234.5", "72%".
+std::string shown(Kind kind, const Cell& cell);
+
+}  // namespace gpuward::fleet

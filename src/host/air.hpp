@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+
+#include "os/files.hpp"
+
+namespace gpuward::host {
+
+// The air that a node takes in, and its fans.
+struct Air {
+  std::optional<double> inlet_c;  // The warmest of its inlet sensors.
+  std::map<std::string, double> fan_rpm;
+};
+
+Air read_hwmon(const os::Root& root);
+// From `ipmi-sensors --comma-separated-output`.
+void add_bmc_sensors(std::string_view output, Air& air);
+
+}  // namespace gpuward::host

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+
+namespace gpuward::kube {
+
+// A device that the kubelet gave a pod. The entry may outlast the pod.
+struct Assignment {
+  std::string pod;      // Its UID.
+  std::string device;   // A GPU's or a MIG instance's UUID, or an index.
+  std::string profile;  // Of a MIG instance, if the resource's name has it.
+  double share = 1;     // One replica's, under time-slicing.
+};
+
+// From the kubelet's checkpoint file.
+Result<std::vector<Assignment>> read_assignments(const std::string& checkpoint);
+
+bool is_pod_uid(std::string_view text);
+// The UID in the text of /proc/PID/cgroup. Only the outermost counts, so a pod cannot pose as another.
+std::optional<std::string> pod_of(std::string_view proc_cgroup);
+
+}  // namespace gpuward::kube

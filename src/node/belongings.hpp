@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/parts.hpp"
+#include "node/passive_checks.hpp"
+
+namespace gpuward::node {
+
+// Nothing unless both the GPUs and the NICs have just been read: a part that was not read has not been removed.
+std::optional<Parts> parts_of(const Observation& observed);
+
+std::vector<Tenure> tenures_of(const Observation& observed);
+
+}  // namespace gpuward::node

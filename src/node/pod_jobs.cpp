@@ -1,0 +1,65 @@
+#include "node/pod_jobs.hpp"
+
+namespace gpuward::node {
+
+void follow_pods(slurm::Jobs& jobs, const PodFacts& facts, std::span<const DeviceUse> uses,
+                 std::set<std::string>& slurm_pods, double now) {
+  std::erase_if(slurm_pods,
+                [&](const std::string& uid) { return std::ranges::count(facts.pods, uid, &kube::Pod::uid) == 0; });
+  for (const auto& use : uses) {
+    if (use.job_key && use.pod) slurm_pods.insert(*use.pod);
+  }
+  std::map<std::string, slurm::Job> before, after;
+  for (const auto& job : jobs) {
+    if (!job.pods.empty()) before[job.id.id] = job;
+  }
+  const auto add_once = [](Strings& list, const std::string& item) {
+    if (!has(list, item)) list.push_back(item);
+  };
+  for (const auto& pod : facts.pods) {
+    if (pod.runs_slurm || slurm_pods.contains(pod.uid)) continue;
+    const auto known = before.find(pod.job_id());
+    const bool is_known = known != before.end();
+    slurm::Job& job = after
+                          .try_emplace(pod.job_id(), slurm::Job{.id = {.id = pod.job_id()},
+                                                                .account = pod.space,
+                                                                .name = pod.workload,
+                                                                .started = is_known ? known->second.started : now})
+                          .first->second;
+    job.pods.push_back(pod.uid);
+    for (const auto& given : facts.assignments) {
+      if (given.pod != pod.uid) continue;
+      add_once(job.allocated, given.device);
+      job.mig_profile = given.profile;
+      if (given.share < 1) job.shares[given.device] += given.share;
+    }
+    if (is_known && has(known->second.pods, pod.uid)) {
+      for (const auto& uuid : known->second.used) add_once(job.used, uuid);
+    }
+    for (const auto& use : uses) {
+      // A monitoring daemon opens every GPU without being given one.
+      if (use.pod == pod.uid && !pod.stays) add_once(job.used, use.uuid);
+    }
+  }
+  std::erase_if(jobs, [](const slurm::Job& job) { return !job.pods.empty(); });
+  for (auto& [id, job] : after) {
+    if (!job.claims().empty()) jobs.push_back(std::move(job));
+  }
+}
+
+Result<PodFacts> PodReader::read(const std::string& node) {
+  const std::string version = os::file_version(checkpoint_);
+  const bool is_new = std::exchange(checkpoint_version_, version) != version;
+  if (!is_new && !fresh_until_.passed()) return latest_;
+  fresh_until_ = os::Deadline::in(period_s_);
+  // With no device plugin there is no file, and the cgroups must do.
+  auto assignments =
+      version.empty() ? std::vector<kube::Assignment>{} : os::read_file(checkpoint_).and_then(kube::read_assignments);
+  if (!assignments) return latest_ = failure(assignments);
+  return latest_ =
+             kube::read_pods(api_, node, is_new ? kube::Freshness::Exact : kube::Freshness::Cached,
+                             os::Deadline::in(kMinute))
+                 .map([&](std::vector<kube::Pod> pods) { return PodFacts{std::move(pods), std::move(*assignments)}; });
+}
+
+}  // namespace gpuward::node

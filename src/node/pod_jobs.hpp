@@ -1,0 +1,45 @@
+#pragma once
+
+#include <set>
+
+#include "kube/devices.hpp"
+#include "kube/pods.hpp"
+#include "slurm/jobs.hpp"
+
+namespace gpuward::node {
+
+struct PodFacts {
+  std::vector<kube::Pod> pods;
+  std::vector<kube::Assignment> assignments;
+};
+
+// A process on a GPU or a MIG instance.
+struct DeviceUse {
+  std::string uuid;
+  std::optional<std::string> job_key;
+  std::optional<std::string> pod;
+};
+
+// Makes a job of each workload whose pods were given a GPU or have used one, and drops those that are gone. A pod in
+// which Slurm runs is no job: it is remembered in `slurm_pods`, and Slurm's jobs keep their GPUs.
+void follow_pods(slurm::Jobs& jobs, const PodFacts& facts, std::span<const DeviceUse> uses,
+                 std::set<std::string>& slurm_pods, double now);
+
+// Asks the API server only when the kubelet has given out a device, and otherwise now and then. Not thread-safe.
+class PodReader {
+ public:
+  PodReader(const os::Root& root, const kube::Settings& settings, double period_s)
+      : checkpoint_(root / settings.checkpoint), period_s_(period_s), api_(root, settings) {}
+
+  Result<PodFacts> read(const std::string& node);
+
+ private:
+  const std::string checkpoint_;
+  const double period_s_;
+  const kube::Api api_;
+  std::string checkpoint_version_;
+  os::Deadline fresh_until_ = os::Deadline::in(0);
+  Result<PodFacts> latest_;
+};
+
+}  // namespace gpuward::node

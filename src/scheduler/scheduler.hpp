@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "kube/settings.hpp"
+#include "slurm/client.hpp"
+
+namespace gpuward::scheduler {
+
+// Kubernetes' nodes are told in Slurm's words: a cordon is "drain", and not ready is "down".
+using NodeStatus = slurm::NodeStatus;
+
+struct Occupant {
+  std::string name;  // "job 4812", or "pod team/web-0 (its disruption budget)".
+  bool may_use_gpus = true;
+};
+
+using Occupants = std::vector<Occupant>;
+
+// Takes nodes out of service and returns them. Nothing here ends a job. Thread-safe.
+class Scheduler {
+ public:
+  virtual ~Scheduler() = default;
+
+  virtual std::string_view name() const = 0;
+  // False on a machine that has none at all.
+  virtual bool is_there() const = 0;
+
+  virtual Result<NodeStatus> node(const std::string& name, os::Deadline deadline) const = 0;
+  virtual Result<std::vector<NodeStatus>> all_nodes(os::Deadline deadline) const = 0;
+  // No new work comes. Doing it again replaces the reason.
+  virtual Result<> drain(const std::string& node, const std::string& reason, os::Deadline deadline) const = 0;
+  virtual Result<> resume(const std::string& node, os::Deadline deadline) const = 0;
+
+  virtual Result<Occupants> occupants(const std::string& node, os::Deadline deadline) const = 0;
+  // The same, after asking those that can move to go.
+  virtual Result<Occupants> vacate(const std::string& node, os::Deadline deadline) const = 0;
+
+  // Moves a node out of the pool for multi-GPU work, or back.
+  virtual Result<> mark_nvlink(const std::string& node, bool has_failed, os::Deadline deadline) const = 0;
+  virtual Result<Strings> nodes_without_nvlink(os::Deadline deadline) const = 0;
+};
+
+using Handle = std::shared_ptr<const Scheduler>;
+
+// `feature` is what multi-GPU jobs ask for.
+Handle of_slurm(slurm::Client client, std::string feature);
+Handle of_kubernetes(const os::Root& root, const kube::Settings& settings);
+
+}  // namespace gpuward::scheduler

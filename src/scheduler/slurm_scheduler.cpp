@@ -1,0 +1,94 @@
+#include "scheduler/scheduler.hpp"
+
+namespace gpuward::scheduler {
+namespace {
+
+class SlurmScheduler : public Scheduler {
+ public:
+  SlurmScheduler(slurm::Client client, std::string feature)
+      : client_(std::move(client)), working_(std::move(feature)), failed_(working_ + "_failed") {}
+
+  std::string_view name() const override { return "Slurm"; }
+  bool is_there() const override { return client_.is_installed(); }
+
+  Result<NodeStatus> node(const std::string& name, os::Deadline deadline) const override {
+    return client_.node(name, deadline);
+  }
+  Result<std::vector<NodeStatus>> all_nodes(os::Deadline deadline) const override {
+    return client_.all_nodes(deadline);
+  }
+  Result<> drain(const std::string& node, const std::string& reason, os::Deadline deadline) const override {
+    return client_.drain(node, reason, deadline);
+  }
+  Result<> resume(const std::string& node, os::Deadline deadline) const override {
+    return client_.resume(node, deadline);
+  }
+
+  // The node's state shows what PrivateData hides from squeue, and squeue shows the suspended jobs that the state
+  // hides.
+  Result<Occupants> occupants(const std::string& name, os::Deadline deadline) const override {
+    const auto jobs = client_.run({"squeue", "--noheader", "--all", "--nodelist=" + name, "-O", "JobID:"}, deadline);
+    if (!jobs) return failure(jobs);
+    Occupants found;
+    for (const auto id : words(*jobs)) found.push_back({fmt::format("job {}", id)});
+    if (!found.empty()) return found;
+    return node(name, deadline).map([](const NodeStatus& node) {
+      return node.is_busy() ? Occupants{{"a job that is ending or hidden"}} : Occupants{};
+    });
+  }
+  Result<Occupants> vacate(const std::string& node, os::Deadline deadline) const override {
+    return occupants(node, deadline);
+  }
+
+  Result<> mark_nvlink(const std::string& node, bool has_failed, os::Deadline deadline) const override {
+    auto all = features(deadline);
+    if (!all) return failure(all);
+    Strings& own = (*all)[node];
+    const std::string& wanted = has_failed ? failed_ : working_;
+    if (std::erase(own, has_failed ? working_ : failed_) == 0) {
+      if (has(own, wanted) || !has_failed) return {};
+      return failure("{} has no feature \"{}\" to take away; see repair.nvlink_feature", node, working_);
+    }
+    own.push_back(wanted);
+    const std::string list = join(own, ",");
+    return client_
+        .run({"scontrol", "update", "nodename=" + node, "availablefeatures=" + list, "activefeatures=" + list},
+             deadline)
+        .map([](auto&&) {});
+  }
+
+  Result<Strings> nodes_without_nvlink(os::Deadline deadline) const override {
+    return features(deadline).map([&](const auto& all) {
+      Strings nodes;
+      for (const auto& [node, own] : all) {
+        if (has(own, failed_)) nodes.push_back(node);
+      }
+      return nodes;
+    });
+  }
+
+ private:
+  Result<std::map<std::string, Strings>> features(os::Deadline deadline) const {
+    return client_.run({"sinfo", "--noheader", "--all", "--local", "--Node", "-O", "NodeList:|,Features:"}, deadline)
+        .map([](const std::string& output) {
+          std::map<std::string, Strings> all;
+          for (const auto line : lines(output)) {
+            const auto own = split(trim(after(line, "|").value_or("")), ',');
+            all[std::string(line.substr(0, line.find('|')))] = Strings(own.begin(), own.end());
+          }
+          return all;
+        });
+  }
+
+  const slurm::Client client_;
+  const std::string working_;
+  const std::string failed_;
+};
+
+}  // namespace
+
+Handle of_slurm(slurm::Client client, std::string feature) {
+  return std::make_shared<SlurmScheduler>(std::move(client), std::move(feature));
+}
+
+}  // namespace gpuward::scheduler

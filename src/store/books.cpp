@@ -1,0 +1,150 @@
+#include "store/books.hpp"
+
+#include <set>
+
+#include "core/json.hpp"
+
+namespace gpuward::store {
+namespace {
+
+constexpr int kMostChanges = 500;
+
+std::vector<fleet::PlacedPart> parts_in(Rows rows) {
+  std::vector<fleet::PlacedPart> parts;
+  while (rows.next()) parts.push_back({rows.text(0), Json::parse(rows.view(1))});
+  return parts;
+}
+
+}  // namespace
+
+void put_parts(Sqlite& sql, const std::string& node, const Parts& parts, double time) {
+  Parts before;
+  for (auto& each :
+       parts_in(sql.query("SELECT node, body FROM parts WHERE node = ? AND gone IS NULL ORDER BY rowid", node)))
+    before.push_back(std::move(each.part));
+  if (before == parts) return;
+  // A NIC with no GUID is known only by a name that every node has.
+  const auto former_place = [&](const Part& part) -> std::optional<fleet::PlacedPart> {
+    const auto found = parts_in(sql.query(
+        "SELECT node, body FROM parts WHERE kind = ? AND id = ? ORDER BY rowid DESC LIMIT 1", part.kind, part.id));
+    return found.empty() || part.id == part.place ? std::nullopt : std::optional(found[0]);
+  };
+  for (const auto& c : fleet::changes_between(node, before, parts, time, former_place))
+    sql.run("INSERT INTO part_changes VALUES (?, ?, ?, ?, ?, ?)", c.time, c.node, c.kind, c.id, c.change, c.detail);
+  sql.run("UPDATE parts SET gone = ? WHERE node = ? AND gone IS NULL", time, node);
+  for (const auto& part : parts)
+    sql.run("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, NULL, ?)", node, part.kind, part.id, dump(part));
+}
+
+std::vector<fleet::PlacedPart> all_parts(Sqlite& sql) {
+  return parts_in(
+      sql.query("SELECT node, body FROM parts WHERE gone IS NULL AND node IN (SELECT name FROM nodes) ORDER BY rowid"));
+}
+
+std::vector<fleet::PartChange> part_changes(Sqlite& sql) {
+  std::vector<fleet::PartChange> changes;
+  for (Rows rows = sql.query("SELECT * FROM part_changes ORDER BY rowid DESC LIMIT ?", kMostChanges); rows.next();)
+    changes.push_back({*rows.number(0), rows.text(1), rows.text(2), rows.text(3), rows.text(4), rows.text(5)});
+  return changes;
+}
+
+void put_tenures(Sqlite& sql, const std::string& node, const link::NodeReport& report) {
+  const auto whole_seconds = [](double time) { return std::llround(time); };
+  const auto record_of = [&](const std::string& id) {
+    const auto job = std::ranges::find(report.jobs, id, &JobRecord::id);
+    return job == report.jobs.end() ? JobRecord{.start = {report.time}} : *job;
+  };
+  std::set<std::tuple<std::string, std::string, int64_t>> fresh;
+  for (const auto& tenure : report.tenures) {
+    if (tenure.gpus > 0 && tenure.gpus <= 1024)
+      fresh.emplace(tenure.job, tenure.type, std::llround(tenure.gpus * fleet::kWholeGpu));
+  }
+  std::vector<std::pair<int64_t, std::string>> over;
+  for (Rows rows = sql.query("SELECT rowid, job, type, parts FROM tenures WHERE node = ? AND ended IS NULL", node);
+       rows.next();) {
+    if (fresh.erase({rows.text(1), rows.text(2), rows.integer(3)}) == 0)
+      over.emplace_back(rows.integer(0), rows.text(1));
+  }
+  for (const auto& [row, job] : over) {
+    sql.run("UPDATE tenures SET ended = max(started, ?) WHERE rowid = ?",
+            whole_seconds(record_of(job).end.value_or(Instant{report.time}).seconds), row);
+  }
+  for (const auto& [id, type, parts] : fresh) {
+    const JobRecord job = record_of(id);
+    const double billed_until =
+        sql.number("SELECT max(ended) FROM tenures WHERE node = ? AND job = ?", node, id).value_or(0);
+    sql.run("INSERT INTO tenures VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", node, id, type, parts, job.account, job.user,
+            job.partition, whole_seconds(std::max(job.start.seconds, billed_until)));
+  }
+}
+
+void visit_tenures(Sqlite& sql, const fleet::Period& period, const fleet::TakeAllocation& take) {
+  std::string last_job;
+  for (Rows rows = sql.query(
+           "SELECT job, account, user, part_of, type, parts, started, coalesce(ended, (SELECT last_seen FROM nodes "
+           "WHERE name = node), started) AS until FROM tenures WHERE started < ? AND until > max(?, started) ORDER BY "
+           "job",
+           period.end, period.start);
+       rows.next(); last_job = rows.view(0)) {
+    take({rows.view(0), rows.view(1), rows.view(2), rows.view(3), "", rows.view(4), rows.integer(5), rows.integer(6),
+          rows.integer(7), rows.view(0) != last_job});
+  }
+}
+
+void sync_outages(Sqlite& sql, const std::vector<Outage>& open, double now) {
+  std::map<std::string, std::pair<int64_t, bool>> known;
+  for (Rows rows = sql.query("SELECT node, rowid, level != '' FROM outages WHERE ended IS NULL"); rows.next();)
+    known[rows.text(0)] = {rows.integer(1), rows.integer(2) != 0};
+  for (const auto& outage : open) {
+    // A fault lasts under whoever takes the node over. Planned work that turns into one is over.
+    const auto row = known.find(outage.node);
+    if (row != known.end() && (row->second.second || outage.level.empty())) {
+      sql.run("UPDATE outages SET reason = ?1 WHERE rowid = ?2 AND reason != ?1", outage.reason, row->second.first);
+      known.erase(row);
+      continue;
+    }
+    const double earliest =
+        row != known.end() ? now : sql.number("SELECT max(ended) FROM outages WHERE node = ?", outage.node).value_or(0);
+    sql.run("INSERT INTO outages VALUES (?, ?, ?, ?, ?, ?, NULL)", outage.node, outage.reason, outage.level,
+            outage.kind, outage.gpus, std::min(now, std::max(outage.started, earliest)));
+  }
+  for (const auto& [node, row] : known)
+    sql.run("UPDATE outages SET ended = max(started, ?) WHERE rowid = ?", now, row.first);
+}
+
+std::vector<Outage> outages_in(Sqlite& sql, const fleet::Period& period) {
+  std::vector<Outage> outages;
+  for (Rows rows =
+           sql.query("SELECT * FROM outages WHERE started < ?1 AND coalesce(ended, ?2) >= ?2 ORDER BY started DESC",
+                     period.end, period.start);
+       rows.next();) {
+    outages.push_back({rows.text(0), rows.text(1), rows.text(2), rows.text(3), static_cast<int>(rows.integer(4)),
+                       *rows.number(5), rows.number(6)});
+  }
+  return outages;
+}
+
+void put_job_load(Sqlite& sql, int64_t job, const report::Summary& summary) {
+  sql.run("INSERT OR IGNORE INTO job_loads VALUES (?, ?)", job, report::encode_summary(summary));
+}
+
+std::vector<fleet::JobLoad> job_loads(Sqlite& sql, const fleet::Period& period) {
+  std::vector<fleet::JobLoad> loads;
+  for (Rows rows =
+           sql.query("SELECT record, summary FROM jobs JOIN job_loads ON key = job WHERE ended >= ? AND ended < ?",
+                     period.start, period.end);
+       rows.next();) {
+    if (auto summary = report::decode_summary(rows.text(1)))
+      loads.push_back({Json::parse(rows.view(0)), std::move(*summary)});
+  }
+  return loads;
+}
+
+void expire_books(Sqlite& sql, double before) {
+  sql.run("DELETE FROM parts WHERE gone < ?", before);
+  sql.run("DELETE FROM part_changes WHERE time < ?", before);
+  sql.run("DELETE FROM tenures WHERE ended < ?", before);
+  sql.run("DELETE FROM outages WHERE ended < ?", before);
+}
+
+}  // namespace gpuward::store

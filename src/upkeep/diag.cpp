@@ -1,0 +1,152 @@
+#include "upkeep/diag.hpp"
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "fleet/calendar.hpp"
+#include "fleet/diag_record.hpp"
+#include "fleet/reasons.hpp"
+#include "os/log.hpp"
+
+namespace gpuward::upkeep {
+namespace {
+
+constexpr std::string_view kDiag = "diag";
+
+class DiagPass {
+ public:
+  DiagPass(const Site& site, Remote remote, bool is_now)
+      : site_(site),
+        settings_(site.config.fleet),
+        scheduler_(*site.scheduler),
+        remote_(std::move(remote)),
+        is_now_(is_now) {}
+
+  // Nothing if the node is not to be tested now. One that a crash left out is taken up again, or returned.
+  Result<std::optional<fleet::DiagResult>> visit(const std::string& name) const {
+    auto status = scheduler_.node(name, Site::patience());
+    if (!status) return failure(status);
+    const bool was_ours = is_out_for(*status, fleet::kDiagReason);
+    if (!was_ours && (status->is_out_of_service() || !is_in_window() || !is_idle(name))) return std::nullopt;
+    if (site_.dry_run) return os::log("{} would run level {}", name, settings_.diag_level), std::nullopt;
+    if (!was_ours) {
+      const auto answer = remote_.ask(name, {"look"});
+      if (!answer) return result("not-run", "cannot reach it: " + answer.error());
+      if (answer->gaps.empty() && std::ranges::count(answer->parts, "gpu", &Part::kind) == 0)
+        return result("no-gpu", "");
+      if (!(status = scheduler_.node(name, Site::patience()))) return failure(status);
+      if (status->is_out_of_service()) return std::nullopt;
+      if (auto drained = scheduler_.drain(name, std::string(fleet::kDiagReason), Site::patience()); !drained)
+        return failure(drained);
+    }
+    // A job may have landed just before the drain.
+    const auto outcome = is_in_window() && is_idle(name) ? std::optional(run(name)) : std::nullopt;
+    if (!(status = scheduler_.node(name, Site::patience()))) return failure(status);
+    if (!is_out_for(*status, fleet::kDiagReason)) return outcome;
+    const auto ended = outcome && outcome->result == "failed"
+                           ? scheduler_.drain(name, std::string(fleet::kDiagFailedReason), Site::patience())
+                           : scheduler_.resume(name, Site::patience());
+    return ended.map([&] { return outcome; });
+  }
+
+ private:
+  // The window must last for about as long as the level does.
+  bool is_in_window() const {
+    constexpr int64_t kMinutes[] = {1, 1, 5, 30, 120};
+    os::Zone zone;
+    const auto now = static_cast<int64_t>(os::now().wall);
+    return is_now_ || settings_.windows.empty() ||
+           (fleet::is_open(settings_.windows, now, zone) &&
+            fleet::is_open(settings_.windows, now + 60 * kMinutes[settings_.diag_level], zone));
+  }
+
+  bool is_idle(const std::string& name) const {
+    const auto there = scheduler_.occupants(name, Site::patience());
+    return there && std::ranges::none_of(*there, &scheduler::Occupant::may_use_gpus);
+  }
+
+  fleet::DiagResult result(const char* word, const std::string& summary) const {
+    return {os::now().wall, settings_.diag_level, word, printable(summary, 300)};
+  }
+
+  fleet::DiagResult run(const std::string& name) const {
+    os::log("{} is running level {}", name, settings_.diag_level);
+    const auto answer =
+        remote_.ask(name, {.step = "diag", .level = settings_.diag_level, .timeout_s = settings_.work_s});
+    if (!answer) return result("not-run", answer.error());
+    if (!answer->faults.empty()) return result("failed", join(answer->faults, "; "));
+    return answer->gaps.empty() ? result("passed", answer->summary) : result("not-run", join(answer->gaps, "; "));
+  }
+
+  const Site& site_;
+  const fleet::Settings& settings_;
+  const scheduler::Scheduler& scheduler_;
+  const Remote remote_;
+  const bool is_now_;
+};
+
+Result<> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> nodes, bool is_now,
+                         fleet::DiagRecord& record) {
+  auto remote = Remote::open(site.config, site.root);
+  if (!remote) return failure(remote);
+  const DiagPass pass(site, std::move(*remote), is_now);
+  std::erase_if(nodes, [&](const scheduler::NodeStatus& node) {
+    const bool is_wanted = is_now || fleet::is_due(record, node.name, site.config.fleet, os::now().wall);
+    return !is_out_for(node, fleet::kDiagReason) && (!is_wanted || node.is_out_of_service() || node.is_busy());
+  });
+  std::ranges::stable_sort(nodes, {}, [&](const scheduler::NodeStatus& node) {
+    return std::pair(!node.is_drained(), fleet::last_diagnosed(record, node.name));
+  });
+
+  std::mutex mutex;
+  Result<> result;
+  size_t next = 0, failures = 0;
+  // A broken DCGM or a wrong limit would otherwise take out every idle node.
+  const auto most_failures = static_cast<size_t>(site.config.remediation.breaker_min_nodes);
+  const auto work = [&] {
+    std::unique_lock lock(mutex);
+    while (next < nodes.size() && result &&
+           (failures < std::max<size_t>(most_failures, 1) || nodes[next].is_drained())) {
+      const std::string& name = nodes[next++].name;
+      lock.unlock();
+      const auto outcome = pass.visit(name);
+      lock.lock();
+      if (!outcome) result = failure("{}: {}", name, outcome.error());
+      if (!outcome || !*outcome) continue;
+      os::log("{} {} {}", name, (*outcome)->result, (*outcome)->summary);
+      failures += (*outcome)->result == "failed";
+      fleet::remember(record, name, **outcome);
+      if (auto saved = site.save_record(kDiag, fleet::encode_diag(record)); !saved) result = saved;
+    }
+  };
+  if (const auto all = site.scheduler->all_nodes(Site::patience()))
+    failures = static_cast<size_t>(
+        std::ranges::count_if(*all, [](auto& node) { return is_out_for(node, fleet::kDiagFailedReason); }));
+  {
+    std::vector<std::jthread> workers(static_cast<size_t>(site.config.fleet.diag_nodes));
+    for (auto& worker : workers) worker = std::jthread(work);
+  }
+  if (result && next < nodes.size())
+    os::log("stopped: {} out for failed diagnostics, which is remediation.breaker_min_nodes",
+            counted(failures, "node"));
+  return result;
+}
+
+}  // namespace
+
+Result<fleet::View> diagnose(const Site& site, const DiagRequest& request) {
+  const auto lock = request.runs ? site.lock_record(kDiag) : os::Fd();
+  if (!lock) return failure(lock);
+  auto record = site.load_record(kDiag, fleet::decode_diag);
+  if (!record) return failure(record);
+  const auto nodes = site.select(request.nodes);
+  if (!nodes) return failure(nodes);
+  if (auto ran = request.runs ? run_diagnostics(site, *nodes, request.is_now, *record) : Result<>(); !ran)
+    return failure(ran);
+  Strings names;
+  for (const auto& node : *nodes) names.push_back(node.name);
+  return fleet::view_of(*record, names, site.config.fleet, os::now().wall);
+}
+
+}  // namespace gpuward::upkeep

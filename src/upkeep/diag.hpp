@@ -1,0 +1,17 @@
+#pragma once
+
+#include "fleet/view.hpp"
+#include "upkeep/site.hpp"
+
+namespace gpuward::upkeep {
+
+struct DiagRequest {
+  std::string nodes;
+  bool runs = false;
+  bool is_now = false;  // Whatever the windows, and whether or not a node is due.
+};
+
+// One pass over the nodes that are due and idle, the longest overdue first; and then where each stands.
+Result<fleet::View> diagnose(const Site& site, const DiagRequest& request);
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "fleet/view.hpp"
+#include "node/monitor.hpp"
+
+namespace gpuward::upkeep {
+
+struct GpuProcess {
+  GpuId gpu;
+  int pid = 0;
+  std::string name;
+  std::string job;
+  std::optional<double> memory;
+};
+
+// All that a node can tell of itself at once, without loading its GPUs.
+struct Evidence {
+  node::Monitor::Snapshot snapshot;
+  std::vector<kernel::Message> log;  // The latest lines of the driver, PCIe and the OOM killer.
+  Strings modules;                   // The GPU drivers' that are loaded.
+  std::string module_version;
+  Strings device_files;
+  std::vector<GpuProcess> processes;
+};
+
+Evidence gather_evidence(node::Monitor& monitor);
+
+// The parts of a view that shows it.
+void add_findings(const Findings& findings, fleet::View& view);
+void add_driver(const Evidence& evidence, fleet::View& view);
+void add_gpus(const Evidence& evidence, const std::vector<Metric>& metrics, fleet::View& view);
+void add_processes(const Evidence& evidence, fleet::View& view);
+void add_log(const Evidence& evidence, fleet::View& view);
+
+// For the node's owner or, once the node is held, for its vendor. It names no user, job or process of a job's.
+fleet::View bundle_of(const Evidence& evidence);
+// As text and as JSON, under os::paths::kBundles. Gives the text's path on the node.
+Result<std::string> keep_bundle(const os::Root& root, const Evidence& evidence);
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,80 @@
+#include "upkeep/holds.hpp"
+
+#include "fleet/reasons.hpp"
+#include "remediation/policy.hpp"
+
+namespace gpuward::upkeep {
+namespace {
+
+// Gives why it did not, if it did not.
+using NodeChange = std::function<Result<>(const scheduler::NodeStatus&)>;
+
+Result<> require_ours(const scheduler::NodeStatus& node) {
+  if (is_out_for(node, fleet::kRolloutReason)) return failure("a rollout has it; see `gpuward fleet rollout`");
+  if (is_out_for(node, fleet::kDiagReason)) return failure("it is being tested; `gpuward fleet diag --run` returns it");
+  const bool is_ours =
+      node.is_drained() && (remediation::is_our_reason(node.reason) || node.reason.starts_with(fleet::kFleetReason));
+  return is_ours || !node.is_out_of_service() ? Result<>() : failure("not gpuward's: it is {}", standing_of(node));
+}
+
+Result<HoldOutcome> change_each(const Site& site, const std::string& list, const std::string& done,
+                                const NodeChange& change) {
+  const auto nodes = site.select(list);
+  if (!nodes) return failure(nodes);
+  HoldOutcome outcome;
+  auto& rows = outcome.view.sheet("rows", "Nodes",
+                                  {{"node", "Node", fleet::Kind::Node}, {"result", "Result"}, {"note", "Note"}});
+  for (const auto& listed : *nodes) {
+    const auto result =
+        site.scheduler->node(listed.name, Site::patience()).and_then([&](const scheduler::NodeStatus& node) {
+          return require_ours(node).and_then([&] { return site.dry_run ? Result<>() : change(node); });
+        });
+    outcome.refused += !result;
+    rows.add({listed.name,
+              !result        ? "left alone"
+              : site.dry_run ? "would be " + done
+                             : done,
+              result ? "it was " + standing_of(listed) : result.error()});
+  }
+  outcome.view.headline = fmt::format("{} of {} {}{}.", nodes->size() - outcome.refused, counted(nodes->size(), "node"),
+                                      site.dry_run ? "would be " : "", done);
+  return outcome;
+}
+
+Result<> verify_empty(const Site& site, const std::string& name) {
+  const auto there = site.scheduler->occupants(name, Site::patience());
+  if (!there) return failure(there);
+  if (const auto user = std::ranges::find_if(*there, &scheduler::Occupant::may_use_gpus); user != there->end())
+    return failure("it cannot be tested under {}", user->name);
+  const auto answer = Remote::open(site.config, site.root).and_then([&](const Remote& remote) {
+    return remote.ask(name, {.step = "verify", .timeout_s = site.config.deep.deadline_s});
+  });
+  if (!answer) return failure(answer);
+  const Strings& against = answer->faults.empty() ? answer->gaps : answer->faults;
+  return against.empty() ? Result<>() : tl::unexpected(join(against, "; "));
+}
+
+}  // namespace
+
+Result<HoldOutcome> hold(const Site& site, const std::string& nodes, const std::string& why) {
+  const std::string reason =
+      remediation::as_reason(fmt::format("{}{}{}", fleet::kHeldReason, why.empty() ? "" : ", ", why));
+  return change_each(site, nodes, "held", [&](const scheduler::NodeStatus& node) {
+    return site.scheduler->drain(node.name, reason, Site::patience());
+  });
+}
+
+Result<HoldOutcome> release(const Site& site, const std::string& nodes, bool verifies) {
+  return change_each(site, nodes, "released", [&](const scheduler::NodeStatus& node) -> Result<> {
+    if (!node.is_drained()) return {};
+    if (verifies) {
+      const auto latest =
+          verify_empty(site, node.name).and_then([&] { return site.scheduler->node(node.name, Site::patience()); });
+      if (!latest) return failure(latest);
+      if (!is_out_for(*latest, node.written_reason())) return failure("meanwhile it is {}", standing_of(*latest));
+    }
+    return site.scheduler->resume(node.name, Site::patience());
+  });
+}
+
+}  // namespace gpuward::upkeep

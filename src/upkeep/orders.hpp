@@ -1,0 +1,48 @@
+#pragma once
+
+#include "config/scheduler.hpp"
+#include "core/parts.hpp"
+
+// What a fleet command asks of one node, through `gpuward fleet work`. Each order can be given twice.
+namespace gpuward::upkeep {
+
+struct Order {
+  std::string step;  // "look", "update", "reboot", "verify" or "diag".
+  std::string id{};  // An update with an id that has been carried out is not run again.
+  Strings command{};
+  std::string boot_id{};  // The boot that a reboot is to end.
+  int level = 0;
+  double timeout_s = 60;
+};
+
+struct Answer {
+  std::string boot_id;
+  Parts parts;
+  Strings faults;  // Why the step failed.
+  Strings gaps;    // What could not be checked.
+  std::string summary;
+};
+
+Result<Order> decode_order(const std::string& text);
+std::string encode_answer(const Answer& answer);
+
+// Reaches nodes by fleet.remote. Thread-safe.
+class Remote {
+ public:
+  static Result<Remote> open(const Config& config, const os::Root& root);
+
+  // Fails only if no answer came.
+  Result<Answer> ask(const std::string& node, const Order& order) const;
+
+ private:
+  Result<Strings> command_for(const std::string& node) const;
+
+  Strings pattern_;
+  os::Root root_;
+  kube::Settings kubernetes_;
+};
+
+// On the node itself.
+Answer carry_out(const Order& order, const Config& config, const os::Root& root);
+
+}  // namespace gpuward::upkeep

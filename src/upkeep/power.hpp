@@ -1,0 +1,34 @@
+#pragma once
+
+#include "checks/place.hpp"
+#include "fleet/settings.hpp"
+#include "fleet/view.hpp"
+
+namespace gpuward::upkeep {
+
+struct PowerLimits {
+  std::string uuid;
+  double now_w, default_w, least_w, most_w;
+};
+
+// A cap of ours, written down before it is set.
+struct PowerCap {
+  double former_w = 0;
+  double cap_w = 0;
+};
+
+struct PowerStep {
+  std::optional<PowerCap> keep;  // What to have on record.
+  std::optional<double> set_w;
+};
+
+// A cap never raises a limit, and a limit that someone else has set since is never put back.
+PowerStep plan_power(const PowerLimits& gpu, const std::optional<PowerCap>& ours, std::optional<double> ratio);
+
+bool is_off_peak(const fleet::PowerSettings& settings);
+bool has_power_caps(const os::Root& root);
+// Caps this node's GPUs at `ratio` of their default limits or, with none, restores them. It changes nothing unless
+// the place may write.
+Result<fleet::View> set_power(const checks::Place& place, std::optional<double> ratio);
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,46 @@
+#include "upkeep/proof.hpp"
+
+#include "checks/catalogue.hpp"
+
+namespace gpuward::upkeep {
+
+Proof prove(const Assessment& assessment) {
+  Proof proof{.summary = counted(assessment.checks.size(), "check")};
+  for (const auto& found : assessment.findings) {
+    if (found.severity == Verdict::Critical && !found.acknowledged)
+      proof.faults.push_back(fmt::format("{} {}", info(found.rule).id, headline(found)));
+  }
+  for (const auto& check : assessment.checks) {
+    const auto* own = checks::find_check(check.name);
+    const bool matters = own ? own->is_of_gpus : has(Strings{"gpu", "kernel", "dcgm"}, check.name);
+    if (!matters || check.conclusive) continue;
+    const auto why = std::ranges::find_if(assessment.findings, [&](const Finding& found) {
+      return found.check == check.name && found.severity == Verdict::Unknown;
+    });
+    proof.gaps.push_back(
+        fmt::format("{}: {}", check.name, why == assessment.findings.end() ? check.summary : why->summary));
+  }
+  return proof;
+}
+
+Proof run_deep_checks(node::Monitor& monitor) {
+  const Profile& deep = monitor.config().deep;
+  return prove(monitor.assess({.checks = checks_of(monitor.config(), deep),
+                               .deadline = os::Deadline::in(deep.deadline_s),
+                               .dcgm_level = deep.dcgm_level,
+                               .is_out_of_service = true}));
+}
+
+Strings gpu_users(const node::Observation& observed, const Config& config, const os::Root& root) {
+  Strings users;
+  for (const auto& gpu : observed.gpus->gpus) {
+    for (const auto& process : gpu.processes.value_or(std::vector<gpu::Process>{})) {
+      const auto facts = node::read_process(root, process.pid);
+      if (facts.job_key || !matches_any(config.gpu.allowed_processes, facts.name))
+        users.push_back(fmt::format("{} ({}) on {}", printable(facts.name, 40), process.pid, label(gpu.id)));
+    }
+  }
+  return users;
+}
+
+}  // namespace gpuward::upkeep

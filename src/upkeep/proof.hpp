@@ -1,0 +1,20 @@
+#pragma once
+
+#include "node/monitor.hpp"
+
+namespace gpuward::upkeep {
+
+// What the checks of a node that is out of service found.
+struct Proof {
+  Strings faults;
+  Strings gaps;  // A GPU's check that could not run: unknown is not ok.
+  std::string summary;
+};
+
+Proof prove(const Assessment& assessment);
+Proof run_deep_checks(node::Monitor& monitor);
+
+// The processes that have a GPU open, besides gpu.allowed_processes.
+Strings gpu_users(const node::Observation& observed, const Config& config, const os::Root& root);
+
+}  // namespace gpuward::upkeep

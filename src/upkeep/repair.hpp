@@ -1,0 +1,51 @@
+#pragma once
+
+#include "node/monitor.hpp"
+#include "scheduler/scheduler.hpp"
+
+namespace gpuward::upkeep {
+
+enum class Repair : uint8_t { Nothing, Reset, Reboot, Verify, Hold };
+
+// For a drained node that is empty. `is_clear` says that all but the deep checks would let it return. Each repair is
+// tried once, and a node that is held is left to a person.
+Repair next_repair(const remediation::Drain& drain, bool is_clear, const fleet::RepairSettings& settings, double now);
+
+// Takes a node that gpuward has drained from evidence through repair to verification. The actor then returns it.
+// Not thread-safe, and a step may take as long as the deep checks.
+class Repairer {
+ public:
+  Repairer(node::Monitor& monitor, scheduler::Handle scheduler) : monitor_(monitor), scheduler_(std::move(scheduler)) {}
+
+  Result<> step(const Assessment& latest);
+
+ private:
+  Result<> repair(const remediation::Drain& drain, const Assessment& latest);
+  Result<> begin(const remediation::Drain& drain, const std::string& repair, const Assessment& latest);
+  Result<> reset();
+  Result<> verify(const remediation::Drain& drain);
+  Result<> hold(const remediation::Drain& drain, const std::string& why);
+  Result<> bundle(const remediation::Drain& drain);
+  Result<> change(const remediation::Drain& drain, const std::function<void(remediation::Drain&)>& edit);
+  Result<> log(const std::string& action, const std::string& summary);
+
+  node::Monitor& monitor_;
+  const scheduler::Handle scheduler_;
+};
+
+// Keeps the node out of the multi-GPU pool while its NVLink has failed. Not thread-safe.
+class NvlinkPool {
+ public:
+  NvlinkPool(node::Monitor& monitor, scheduler::Handle scheduler)
+      : monitor_(monitor), scheduler_(std::move(scheduler)) {}
+
+  Result<> step(const Assessment& latest);
+
+ private:
+  node::Monitor& monitor_;
+  const scheduler::Handle scheduler_;
+  std::optional<bool> known_failed_;
+  os::Deadline recheck_ = os::Deadline::in(0);  // Slurm forgets a feature's change when it is reconfigured.
+};
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,49 @@
+#include "upkeep/site.hpp"
+
+#include <set>
+
+#include "core/natural_order.hpp"
+#include "os/paths.hpp"
+#include "slurm/hostlist.hpp"
+
+namespace gpuward::upkeep {
+
+Result<std::vector<scheduler::NodeStatus>> Site::select(const std::string& list) const {
+  const auto names = list.empty() || list == "all" ? Strings{} : slurm::expand_hostlist(list);
+  if (!names) return failure(names);
+  auto nodes = scheduler->all_nodes(patience());
+  if (!nodes) return nodes;
+  std::set<std::string> wanted(names->begin(), names->end());
+  if (!names->empty()) std::erase_if(*nodes, [&](const auto& node) { return wanted.erase(node.name) == 0; });
+  if (!wanted.empty()) return failure("{} has no node \"{}\"", scheduler->name(), printable(*wanted.begin(), 80));
+  std::ranges::sort(*nodes, NaturalOrder(), &scheduler::NodeStatus::name);
+  return nodes;
+}
+
+std::string Site::record_path(std::string_view name) const {
+  return root / fmt::format("{}/{}.json", os::paths::kFleetRecords, name);
+}
+
+Result<os::Fd> Site::lock_record(std::string_view name) const {
+  if (dry_run) return os::Fd();
+  auto lock = os::lock_file(record_path(name) + ".lock", os::Deadline::in(1));
+  if (lock) return lock;
+  return failure("{}; {}", lock.error(),
+                 contains(lock.error(), "holds") ? fmt::format("`gpuward fleet {}` is already running", name)
+                                                 : "run as root, or keep the records elsewhere with --root");
+}
+
+Result<> Site::save_record(std::string_view name, const std::string& text) const {
+  return os::replace_file(record_path(name), text, 0644, os::Durability::Synced).map([&] { publish(name, text); });
+}
+
+bool is_out_for(const scheduler::NodeStatus& node, std::string_view reason) {
+  return node.is_drained() && node.written_reason() == reason;
+}
+
+std::string standing_of(const scheduler::NodeStatus& node) {
+  if (!node.is_out_of_service()) return "in service";
+  return node.reason.empty() ? "down" : fmt::format("out for \"{}\"", printable(node.reason, 200));
+}
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "upkeep/orders.hpp"
+
+namespace gpuward::upkeep {
+
+// Where a fleet command runs, and its ways to the cluster.
+struct Site {
+  Config config;
+  os::Root root;
+  scheduler::Handle scheduler;
+  // Gives the hub a copy of a record, for its page.
+  std::function<void(std::string_view name, const std::string& record)> publish;
+  bool dry_run = false;
+
+  static os::Deadline patience() { return os::Deadline::in(2 * kMinute); }
+
+  // Those of a list such as "gpu[1-4]", or all. One that the scheduler lacks is an error.
+  Result<std::vector<scheduler::NodeStatus>> select(const std::string& list) const;
+
+  // A record is a file here, which only the holder of its lock writes.
+  Result<os::Fd> lock_record(std::string_view name) const;
+  Result<> save_record(std::string_view name, const std::string& text) const;
+  template <class T>
+  Result<T> load_record(std::string_view name, Result<T> (*decode)(const std::string&)) const {
+    const std::string path = record_path(name);
+    if (!os::exists(path)) return T{};
+    auto record = os::read_file(path, size_t{256} << 20).and_then(decode);
+    return record ? record : failure("cannot use {}: {}; move it away to start afresh", path, record.error());
+  }
+
+  std::string record_path(std::string_view name) const;
+};
+
+bool is_out_for(const scheduler::NodeStatus& node, std::string_view reason);
+// "in service", "down", or the reason in quotes.
+std::string standing_of(const scheduler::NodeStatus& node);
+
+}  // namespace gpuward::upkeep

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "upkeep/evidence.hpp"
+
+namespace gpuward::upkeep {
+
+// A runbook that starts from what a person sees, where the rules' start from a finding.
+struct Symptom {
+  std::string_view id;
+  std::string_view title;
+  std::array<std::string_view, 4> steps;
+  fleet::View (*explain)(const Evidence&);  // The likely cause on this node, and what shows it.
+};
+
+std::span<const Symptom> all_symptoms();
+
+}  // namespace gpuward::upkeep

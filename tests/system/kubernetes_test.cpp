@@ -1,0 +1,113 @@
+#include "tests/support/kubernetes.hpp"
+
+#include <future>
+
+#include "kube/settings.hpp"
+
+namespace gpuward {
+namespace {
+
+TEST_F(Kubernetes, ARolloutWaitsForJobsAndBudgetsLeavesOthersNodesAloneAndStopsOnAFailure) {
+  start_disruption_controller();
+  add_node("gpu1");
+  Simulated& failing = add_node("gpu2");
+  add_node("gpu3");
+  add_node("gpu4");
+  kubectl({"cordon", "gpu3"});
+  add_pod("train", "gpu1", "Job/train");
+  add_pod("web-1", "gpu1", "ReplicaSet/web", "labels: {app: web}");
+  add_pod("logs", "gpu1", "DaemonSet/logs");
+  add_pod("mirror", "gpu1", "", "annotations: {kubernetes.io/config.mirror: x}");
+  create(
+      "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web}\n"
+      "spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}");
+  failing.inject("remap-failure gpu=1");
+
+  auto rollout = std::async([&] { return operator_.fleet(operator_.rollout("all")); });
+  EXPECT_TRUE(eventually([&] { return contains(operator_.progress(), "waiting for pod default/train and 1 more"); }))
+      << operator_.progress();
+  EXPECT_EQ(cordoned(), "gpu1 gpu3");
+  set_phase("train", "Succeeded");
+  EXPECT_TRUE(eventually([&] { return contains(operator_.progress(), "web-1 (its disruption budget)"); }));
+  EXPECT_EQ(operator_.updated(), "");
+  add_pod("web-2", "elsewhere", "ReplicaSet/web", "labels: {app: web}");
+
+  const Ran stopped = rollout.get();
+  EXPECT_EQ(stopped.code, 2) << stopped.err;
+  EXPECT_THAT(stopped.out, HasSubstr("gpu2 failed: gpu.row_remap_failed"));
+  EXPECT_THAT(operator_.stages(), ElementsAre("gpu1 done", "gpu2 failed", "gpu3 waiting", "gpu4 waiting"));
+  EXPECT_EQ(pods(), "logs mirror train web-2");
+
+  EXPECT_EQ(operator_.fleet({"hold", "gpu2"}).code, 0);
+  EXPECT_EQ(operator_.fleet({"rollout", "--resume"}).code, 0);
+  EXPECT_THAT(operator_.stages(), ElementsAre("gpu1 done", "gpu2 left-alone", "gpu3 left-alone", "gpu4 done"));
+  EXPECT_EQ(operator_.updated(), "gpu1\ngpu2\ngpu4\n");
+  EXPECT_THAT(operator_.fleet({"release", "gpu[2-3]"}).out, HasSubstr("cordoned by someone"));
+  EXPECT_EQ(cordoned(), "gpu3");
+
+  // Our note outlives a person's uncordon, and must not make their next cordon ours.
+  operator_.fleet({"hold", "gpu4"});
+  for (const auto* verb : {"uncordon", "cordon"}) kubectl({verb, "gpu4"});
+  EXPECT_EQ(operator_.fleet({"release", "gpu4"}).code, 2);
+
+  EXPECT_EQ(operator_.kill_at_each_step(operator_.rollout("gpu1", {}, "600.2")), kEveryStage);
+  EXPECT_EQ(operator_.updated(), "gpu1\ngpu2\ngpu4\ngpu1\n");
+  EXPECT_EQ(cordoned(), "gpu3 gpu4");
+}
+
+TEST_F(Kubernetes, AnAgentNamesWorkloadsAndGuardsItsOwnNodeAndNoOther) {
+  Simulated& machine = add_node("gpu1");
+  add_node("gpu2");
+  kubectl({"create", "namespace", "ml"});
+  kubectl({"create", "--dry-run=server", "-f", source("deploy/kubernetes/job-with-plugin.yaml")});
+  const std::string serving =
+      add_pod("serve-5d4f-x", "gpu1", "ReplicaSet/serve-5d4f", "labels: {pod-template-hash: 5d4f}", "ml");
+  const std::string training = add_pod("train-0", "gpu1", "Job/train", "", "ml");
+  const std::string slurm = add_pod("slurm-0", "gpu1", "Job/slurm", "", "ml");
+  const auto entry = [&](const std::string& pod, int gpu) {
+    return Json{{"PodUID", pod},
+                {"ResourceName", "nvidia.com/gpu"},
+                {"DeviceIDs", {{"0", Json::array({machine.node.gpu(gpu).uuid})}}}};
+  };
+  machine.node.write(kube::Settings().checkpoint,
+                     dump({{"Data", {{"PodDeviceEntries", {entry(serving, 0), entry(slurm, 2)}}}}}));
+  machine.node.start_process(1, 41001, "python", "/kubepods/burstable/pod" + training + "/1", 1000);
+  machine.node.start_process(2, 41002, "python", "/kubepods/pod" + slurm + "/1" + job_cgroup("job_77"), 1000);
+  machine.node.set_load(1, 0.8);
+  const TestHub hub(settings(kubeconfig(kubectl({"create", "token", "gpuward-hub", "-n=gpuward"}))));
+  const auto& agent =
+      start_agent("gpu1", machine, hub.agent_settings("gpu1") + "repair.nvlink = 'single-gpu'\ngpu.nvlinks = 18");
+
+  const auto holds = [&](int gpu, const std::string& job) {
+    return series_value(agent.scrape(), "gpuward_gpu_allocation",
+                        {fmt::format("gpu=\"{}\"", gpu), "job_id=\"" + job + "\""}) == 1;
+  };
+  ASSERT_TRUE(eventually([&] { return holds(0, "ml.serve") && holds(1, "ml.train") && holds(2, "77"); }))
+      << agent.log();
+  EXPECT_TRUE(eventually([&] { return !where(hub.get("fleet/chargeback")["rows"], "/account", "ml").empty(); }));
+  EXPECT_EQ(hub.get("status")["nodes"], 2);
+
+  machine.inject("nvlinks-down gpu=0 count=2");
+  EXPECT_TRUE(eventually([&] {
+    return kubectl({"get", "nodes", "-l=gpuward/nvlink=failed", "-o=name"}) == "node/gpu1";
+  })) << agent.log();
+  EXPECT_EQ(cordoned(), "");
+
+  // The service moves at once. The batch job is left to end by itself.
+  machine.inject("xid gpu=1 code=48");
+  const auto running = [&] { return kubectl({"get", "pods", "-n=ml", "-o=jsonpath={.items[*].metadata.name}"}); };
+  EXPECT_TRUE(eventually([&] { return cordoned() == "gpu1" && running() == "slurm-0 train-0"; })) << agent.log();
+  EXPECT_TRUE(eventually([&] { return contains(hub.command({"why", "ml.train"}).out, "Xid 48"); }));
+  set_phase("train-0", "Failed", "ml");
+  EXPECT_EQ(hub.final_card("ml.train")["job"]["account"], "ml");
+  machine.inject("reset-gpu gpu=1");
+  EXPECT_TRUE(eventually([&] { return cordoned().empty(); })) << agent.log();
+
+  const std::string other = kubeconfig(agent_token("gpu2"));
+  EXPECT_THAT(try_kubectl({"cordon", "gpu1"}, other).err, HasSubstr("only its own node"));
+  EXPECT_THAT(try_kubectl({"label", "node", "gpu2", "a=b"}, other).err, HasSubstr("no label but its own"));
+  EXPECT_THAT(try_kubectl({"get", "secrets"}, other).err, HasSubstr("forbidden"));
+}
+
+}  // namespace
+}  // namespace gpuward

@@ -1,0 +1,86 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+
+import { Answer } from "../fleet/view";
+import type { FleetView } from "../model/fleet";
+import { Choice, Search } from "../ui/controls";
+import { get } from "./api";
+import { Loaded, Notice } from "./loaded";
+import { type Query, useQueryState, withQuery } from "./route";
+import { useGet } from "./use-live";
+import { useSettled } from "./use-settled";
+
+const VIEWS = {
+  usage: "Usage",
+  chargeback: "Chargeback",
+  advise: "Savings",
+  reliability: "Reliability",
+  repairs: "Repairs",
+  inventory: "Inventory",
+  rollout: "Rollout",
+  diag: "Diagnostics",
+  cooling: "Cooling",
+  power: "Power",
+};
+const BILLS = ["usage", "chargeback"];
+const DATED = [...BILLS, "advise", "reliability", "repairs"];
+// The others ask Slurm's accounting or read every part, which an open tab must not go on doing.
+const REFRESHED = ["repairs", "rollout", "diag", "cooling", "power"];
+const GROUPINGS: [string, string][] = [
+  ["", "Account"],
+  ["user", "User"],
+  ["partition", "Partition"],
+];
+
+async function download(name: string, query: Query, table: string): Promise<void> {
+  const { csv } = await get<{ csv: string }>(`fleet/${name}`, { ...query, csv: table }, AbortSignal.timeout(600_000));
+  const link = document.createElement("a");
+  // With the mark, a spreadsheet reads it as UTF-8.
+  link.href = URL.createObjectURL(new Blob(["\ufeff", csv], { type: "text/csv" }));
+  link.download = table === "rows" ? `${name}.csv` : `${name}-${table}.csv`;
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+export function FleetPage({ name, query }: { name: string; query: URLSearchParams }): VNode {
+  const [period, setPeriod] = useQueryState(query, "period");
+  const [by, setBy] = useQueryState(query, "by");
+  const [filter, setFilter] = useQueryState(query, "q");
+  const [failure, setFailure] = useState("");
+  const settledPeriod = useSettled(period);
+  const asked = { period: DATED.includes(name) && settledPeriod, by: BILLS.includes(name) && by };
+  const live = useGet<FleetView>(`fleet/${encodeURIComponent(name)}`, asked, () =>
+    REFRESHED.includes(name) ? 5 : null,
+  );
+  const save = (table: string): void => {
+    setFailure("");
+    download(name, asked, table).catch((error: Error) => setFailure(error.message));
+  };
+  return (
+    <>
+      <header class="heading inline">
+        <h1>Fleet</h1>
+        <div class="choice" role="group" aria-label="View">
+          {Object.entries(VIEWS).map(([key, text]) => (
+            <a
+              key={key}
+              href={withQuery(`#/fleet/${key}`, { period })}
+              aria-current={key === name ? "page" : undefined}
+            >
+              {text}
+            </a>
+          ))}
+        </div>
+      </header>
+      <div class="tools">
+        <Search label="Filter the rows" value={filter} onChange={setFilter} />
+        {DATED.includes(name) && (
+          <Search label="Period, as 2026-01 (last 30 days)" value={period} onChange={setPeriod} />
+        )}
+        {BILLS.includes(name) && <Choice label="By" options={GROUPINGS} value={by} onChange={setBy} />}
+      </div>
+      {failure && <Notice>{failure}</Notice>}
+      <Loaded live={live}>{(view) => <Answer view={view} filter={filter} save={save} />}</Loaded>
+    </>
+  );
+}
