@@ -15,6 +15,8 @@ struct Options {
   std::string inspector;    // Likewise NVIDIA's NCCL Inspector plugin.
   uint64_t seed = 2000000;  // Of the first modelled job. The analysis is tuned on seeds below this.
   size_t jobs = 6000;
+  size_t gpus = 0;      // The one size at which to measure the hub.
+  double minutes = 60;  // Of the soak.
 };
 
 // An 8-GPU H100 node with a job on half of it and the recorded nine-NIC sysfs tree, configured by `gpuward init`. It
@@ -41,6 +43,12 @@ double median(std::vector<double> values);
 // Of the process and its children.
 double cpu_seconds(pid_t pid);
 double pss_mb(pid_t pid);
+// A field of /proc/PID/status, as "VmHWM".
+double memory_mb(pid_t pid, const std::string& field);
+// Throws if it takes longer than the limit.
+double seconds_until(const std::function<bool()>& condition, double limit = 120);
+std::string unused_address();
+std::string agent_settings(const std::string& hub_url, const std::string& node);
 
 // Prints one line, and notes a miss for the exit code.
 void report(const std::string& what, const std::string& figures, double value, double limit, std::string_view unit);
@@ -50,6 +58,9 @@ void bench_hooks(const Options& options);
 void bench_agent(const Options& options);
 void bench_logs(const Options& options);
 void bench_hub(const Options& options);
+void bench_scale(const Options& options);
+void bench_outage(const Options& options);
+void bench_soak(const Options& options);
 void bench_report();
 void bench_plugin(const Options& options);
 void bench_accuracy(const Options& options);

@@ -8,6 +8,9 @@ constexpr std::pair<std::string_view, void (*)(const Options&)> kBenchmarks[] = 
     {"agent", bench_agent},
     {"logs", bench_logs},
     {"hub", bench_hub},
+    {"scale", bench_scale},
+    {"outage", bench_outage},
+    {"soak", bench_soak},
     {"report", [](const Options&) { bench_report(); }},
     {"plugin", bench_plugin},
     {"accuracy", bench_accuracy},
@@ -33,12 +36,17 @@ int main(int argc, char** argv) {
       options.inspector = os::absolute(argv[++i]);
     } else if ((argument == "--seed" || argument == "--jobs") && i + 1 < argc && to_number<uint64_t>(argv[i + 1])) {
       (argument == "--seed" ? options.seed : options.jobs) = *to_number<uint64_t>(argv[++i]);
+    } else if (argument == "--gpus" && i + 1 < argc && to_number<size_t>(argv[i + 1])) {
+      options.gpus = *to_number<size_t>(argv[++i]);
+    } else if (argument == "--minutes" && i + 1 < argc && to_number<double>(argv[i + 1])) {
+      options.minutes = *to_number<double>(argv[++i]);
     } else if (has(names, argument)) {
       chosen.push_back(argument);
     } else {
       fmt::print(
           "Usage: ./dev bench [NAME...] [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR]\n"
-          "                   [--seed FIRST] [--jobs COUNT]\nNames: {}\nExits 1 if a target is missed.\n",
+          "                   [--seed FIRST] [--jobs COUNT] [--gpus COUNT] [--minutes COUNT]\n"
+          "With no name, all but scale and soak run. Names: {}\nExits 1 if a target is missed.\n",
           join(names, " "));
       return argument == "--help" ? 0 : 3;
     }
@@ -48,7 +56,7 @@ int main(int argc, char** argv) {
     if (!os::is_directory(options.data))
       throw std::runtime_error("the recorded logs and sysfs trees are not at " + options.data + "; give --data");
     for (const auto& [name, run] : bench::kBenchmarks) {
-      if (chosen.empty() || has(chosen, name)) run(options);
+      if (chosen.empty() ? name != "scale" && name != "soak" : has(chosen, name)) run(options);
     }
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "bench/bench.hpp"
+#include "os/http_server.hpp"
 #include "os/paths.hpp"
 
 namespace gpuward::bench {
@@ -88,6 +89,27 @@ double peak_mib(const os::Command& command) {
     kib = to_number<double>(take_word(rest)).value_or(kib);
   }
   return kib / 1024;
+}
+
+double memory_mb(pid_t pid, const std::string& field) {
+  const std::string status = sim::must(os::read_file(fmt::format("/proc/{}/status", pid)));
+  auto rest = after(status, field + ":").value();
+  return to_number<double>(take_word(rest)).value() * 1024 / 1e6;
+}
+
+double seconds_until(const std::function<bool()>& condition, double limit) {
+  const double started = os::uptime();
+  for (; !condition(); os::sleep_for(0.02)) {
+    if (os::uptime() - started > limit) throw std::runtime_error("what was waited for did not come");
+  }
+  return os::uptime() - started;
+}
+
+std::string unused_address() { return sim::must(os::HttpServer::start("127.0.0.1:0", nullptr)).address(); }
+
+std::string agent_settings(const std::string& hub_url, const std::string& node) {
+  return fmt::format("hub.url = '{}'\nslurm.node_name = '{}'\nagent.listen = '127.0.0.1:0'\nstorage.disks = []\n",
+                     hub_url, node);
 }
 
 double median(std::vector<double> values) {

@@ -1,5 +1,6 @@
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
+set(CPACK_ARCHIVE_COMPONENT_INSTALL ON)
 set(CPACK_PACKAGE_CONTACT "The gpuward project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Finds failing GPUs, names their jobs and drains their nodes")
 set(CPACK_PACKAGE_DESCRIPTION "Slurm hooks, a node agent with job-labelled Prometheus metrics, a hub with job report cards, and a kernel log explainer.")

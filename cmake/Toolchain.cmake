@@ -21,3 +21,16 @@ find_program(MOLD mold)
 if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
+
+# Left out are the targets that set UNSANITIZED, because they are static or are loaded into other programs.
+if(GPUWARD_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  set(sanitized $<NOT:$<BOOL:$<TARGET_PROPERTY:UNSANITIZED>>>)
+  # GCC's UBSan cannot write to a file beside ASan, so it traps and ASan tells where.
+  foreach(flag -fsanitize=address -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+    add_compile_options($<${sanitized}:${flag}>)
+  endforeach()
+  add_compile_options($<${sanitized}:-include${PROJECT_SOURCE_DIR}/cmake/sanitizer_options.h>)
+  add_compile_definitions(GPUWARD_REPORTS="${PROJECT_BINARY_DIR}/reports")
+  add_link_options($<${sanitized}:-fsanitize=address> LINKER:--export-dynamic-symbol=__asan_default_options)
+endif()

@@ -35,6 +35,8 @@ class Tour {
                     code));
   }
 
+  const std::string& metrics_url() const { return agent_->url(); }
+
   void show_check() { say("\n$ gpuward check\n" + check({})); }
 
   void show_metrics() {
@@ -123,6 +125,7 @@ void run_demo(const Scenario& scenario, const DemoOptions& options) {
     say(fmt::format("\n$ gpuward {}\n{}", join(command, " "), cluster.ask(command)));
   if (os::exists(options.html)) say(fmt::format("\nThe card with its charts is in {}.\n", os::absolute(options.html)));
   if (!options.serve) return say("Add --serve to keep the hub's page up.\n");
+  say(fmt::format("Prometheus can scrape {} {}\n", tour.metrics_url(), join(cluster.metrics_urls(), " ")));
   say(fmt::format("The page is at {}/\nPress Ctrl-C to end the demo.\n", cluster.url()));
   while (!interrupted) os::sleep_for(0.1);
 }

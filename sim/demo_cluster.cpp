@@ -101,6 +101,12 @@ void DemoCluster::play_history() const {
   }
 }
 
+Strings DemoCluster::metrics_urls() const {
+  Strings urls{url() + "/metrics"};
+  for (const auto& agent : agents_) urls.push_back(agent.url());
+  return urls;
+}
+
 std::string DemoCluster::ask(const Strings& arguments) const {
   Strings argv{product_path("gpuward"), "--root", root_of("hub"), "--hub", url()};
   argv.insert(argv.end(), arguments.begin(), arguments.end());

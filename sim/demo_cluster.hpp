@@ -27,6 +27,7 @@ class DemoCluster {
   // The output of `gpuward --hub URL ARGUMENTS`.
   std::string ask(const Strings& arguments) const;
   const std::string& url() const { return hub_->url(); }
+  Strings metrics_urls() const;
   // sim2 to sim4 are its nodes 1 to 3.
   const Leaf& leaf() const { return leaf_; }
   std::string root_of(const std::string& name) const { return directory_ + "/" + name; }

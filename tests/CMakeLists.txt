@@ -25,7 +25,11 @@ foreach(kind unit system rig)
 endforeach()
 
 gpuward_tool(soft-roce-peer SOURCES rig/guest/peer.cpp USES ibverbs)
-add_dependencies(rig-tests soft-roce-peer)
+add_library(stepped-clock MODULE rig/clock/stepped_clock.cpp)
+set_target_properties(stepped-clock soft-roce-peer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin UNSANITIZED ON)
+add_dependencies(rig-tests soft-roce-peer stepped-clock)
 
-add_subdirectory(fuzz)
-add_subdirectory(race)
+if(NOT GPUWARD_SANITIZE) # These have sanitizers of their own.
+  add_subdirectory(fuzz)
+  add_subdirectory(race)
+endif()

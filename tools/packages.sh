@@ -13,7 +13,7 @@ readonly BUILD_PACKAGES=("${NODE_PACKAGES[@]}" g++ cmake ninja-build libfmt-dev 
 readonly DEVELOP_PACKAGES=(ccache mold libgtest-dev libgmock-dev librapidcheck-dev libibverbs-dev)
 readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python3 clang-19 libclang-rt-19-dev tshark
   redis-server lldpd ethtool iproute2 qemu-system-x86 busybox-static ibverbs-providers cpio openssh-client
-  prometheus-alertmanager)
+  prometheus-alertmanager groff-base systemd)
 readonly BROWSER_PACKAGES=(chromium)
 readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server util-linux)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git jq)

@@ -49,8 +49,9 @@ std::string config_page() {
   sinks::Settings sink;
   return page("Configuration",
               "`/etc/gpuward/gpuward.toml`, or the file named by `--config`; at most 1 MiB. It is optional, and an "
-              "unknown key is an error.\nThe agent reads it when it starts, and hooks use a running agent's, so "
-              "restart the agent after a change. Any key can also be set [for some "
+              "unknown key is an error.\nThe daemons read it as they start and [on "
+              "SIGHUP](../install.md#changing-the-config), and hooks "
+              "use a running agent's. Any key can also be set [for some "
               "hosts](../checks.md#one-file-for-a-mixed-cluster).") +
          setting_rows(settings_of(config)) +
          "\n## Site checks\n\nOne `[[site_check]]` table for each; see [Checks](../checks.md#site-checks).\n" +
@@ -60,9 +61,19 @@ std::string config_page() {
          setting_rows(settings_of(sink));
 }
 
+std::string runbooks_page() {
+  std::string text =
+      page("Runbooks", "What `gpuward runbook RULE` prints. [Alerts](../dashboards.md#alerts) link here.");
+  for (const auto& rule : all_rules()) {
+    text += fmt::format("\n## <a id=\"{0}\"></a>`{0}`: {1}\n\n{2}\n\n", rule.id, rule.title, rule.meaning);
+    for (int number = 0; const auto& step : steps_of(rule)) text += fmt::format("{}. {}\n", ++number, step);
+  }
+  return text;
+}
+
 std::string rules_page() {
   std::string text = page("Rules",
-                          "`gpuward runbook RULE` gives the steps for each. "
+                          "[Runbooks](runbooks.md) gives the steps for each. "
                           "[Slurm](../slurm.md#when-a-node-is-drained) explains definite and judged.");
   text += "\n| Rule | Default | Kind | Meaning |\n|---|---|---|---|\n";
   for (const auto& rule : all_rules()) {
@@ -103,7 +114,7 @@ int main(int argc, char** argv) {
     return 3;
   }
   for (const auto& [file, text] : {std::pair("metrics", metrics_page()), std::pair("configuration", config_page()),
-                                   std::pair("rules", rules_page())}) {
+                                   std::pair("rules", rules_page()), std::pair("runbooks", runbooks_page())}) {
     const auto written = os::replace_file(fmt::format("{}/{}.md", argv[1], file), text, 0644, os::Durability::Volatile);
     if (written) continue;
     fmt::print(stderr, "gpuward-reference: {}\n", written.error());

@@ -130,7 +130,7 @@ class Agent {
                 sinks::to_prometheus(exports_->more_metrics(samples, view->snapshot.assessment.node))};
   }
 
-  void run(HookServer& hooks, int stop_signals) {
+  void run(HookServer& hooks, os::DaemonSignals& signals) {
     Every sampling(config_.agent.interval_s);
     Every saving(kSaveInterval);
     do {
@@ -142,7 +142,7 @@ class Agent {
         publish(hooks);
       }
       if (saving.due()) monitor_.save_trends();
-    } while (!os::wait_readable(stop_signals, os::Deadline::in(std::min(sampling.remaining(), kKernelInterval))));
+    } while (!signals.should_end(os::Deadline::in(std::min(sampling.remaining(), kKernelInterval))));
     responder_.reset();  // Lets a drain that is under way finish.
     caretaker_->finish();
     monitor_.save_trends();
@@ -272,13 +272,14 @@ class Agent {
 
 }  // namespace
 
-Result<> run(Config config, const os::Root& root, const std::string& config_path) {
+Result<> run(Config config, const os::Root& root, const std::string& config_path,
+             os::DaemonSignals::CheckConfig check_config) {
   const auto lock = os::lock_file(root / os::paths::kAgentLock, os::Deadline::in(0.5));
   if (!lock)
     return failure("{}; {}", lock.error(),
                    contains(lock.error(), "holds") ? "an agent is already running" : "run as root");
   (void)os::lock_file(root / os::paths::kDriverUsers, os::Deadline::in(0));  // Made, so that its child can hold it.
-  const os::Fd stop_signals = os::catch_stop_signals();
+  os::DaemonSignals signals(std::move(check_config));
   mallopt(M_ARENA_MAX, 2);  // The threads are mostly idle, and an arena each would only hold memory.
 
   std::optional<Agent> started;
@@ -298,10 +299,9 @@ Result<> run(Config config, const os::Root& root, const std::string& config_path
   const bool enforces = config.remediation.enforces() && open_scheduler(config, root);
   os::log("gpuward {} is {} {}; metrics at http://{}/metrics", GPUWARD_VERSION, enforces ? "guarding" : "observing",
           agent.monitor().node_name(), server->address());
-  agent.run(hooks, stop_signals.get());
+  agent.run(hooks, signals);
   unlink((root / os::paths::kAgentSocket).c_str());
-  os::log("stopped");
-  _exit(0);  // A hook that is being served falls back on its own worker, and a stuck reader is not waited for.
+  signals.end();  // A hook that is being served falls back on its own worker, and a stuck reader is not waited for.
 }
 
 }  // namespace gpuward::agent

@@ -29,17 +29,42 @@ store::Spool::Entry entry_of(const series::Block& block) {
 
 Outbox::Outbox(Options options) : options_(std::move(options)) {
   try {
-    spool_ = std::make_shared<store::Spool>(options_.root / os::paths::kSpool, options_.spool_bytes);
+    spool_ = open_file();
     bookmark_ = spool_->bookmark();
   } catch (const store::Error& error) {
     fall_back(error);
   }
 }
 
+std::shared_ptr<store::Spool> Outbox::open_file() const {
+  return std::make_shared<store::Spool>(options_.root / os::paths::kSpool, options_.spool_bytes);
+}
+
 void Outbox::fall_back(const std::exception& error) {
-  os::log("spooling in memory until the agent restarts: {}", error.what());
+  os::log("spooling in memory until its file can be used: {}", error.what());
+  retry_file_ = os::Deadline::in(6 * options_.batch_s);
   const std::lock_guard lock(mutex_);
   spool_ = std::make_shared<store::Spool>(":memory:", kMemorySpoolBytes);
+}
+
+// Only once memory's events are delivered, so that they stay in order. Its samples move along.
+void Outbox::return_to_file() {
+  using Lane = store::Spool::Lane;
+  if (!retry_file_ || !retry_file_->passed() || !spool()->oldest(Lane::Events, 0).empty()) return;
+  retry_file_ = os::Deadline::in(6 * options_.batch_s);
+  try {
+    std::vector<store::Spool::Entry> waiting;
+    for (const auto& record : spool()->oldest(Lane::Samples, SIZE_MAX))
+      waiting.push_back(entry_of(series::decode(record.payload).value()));
+    auto file = open_file();
+    file->add(waiting, bookmark_);
+    const std::lock_guard lock(mutex_);
+    spool_ = std::move(file);
+  } catch (const store::Error&) {
+    return;
+  }
+  retry_file_.reset();
+  os::log("spooling on disk again");
 }
 
 std::shared_ptr<store::Spool> Outbox::spool() {
@@ -117,6 +142,7 @@ std::optional<std::string> Outbox::read_actions(const std::string& bookmark,
 }
 
 void Outbox::save(bool everything) {
+  return_to_file();
   std::unique_lock lock(mutex_);
   if (everything) seal();
   const auto blocks = std::exchange(sealed_, {});

@@ -40,7 +40,9 @@ class Outbox {
 
  private:
   void seal();
+  std::shared_ptr<store::Spool> open_file() const;
   void fall_back(const std::exception& error);
+  void return_to_file();
   std::optional<std::string> read_actions(const std::string& bookmark, std::vector<store::Spool::Entry>& entries) const;
 
   const Options options_;
@@ -59,7 +61,8 @@ class Outbox {
   os::Deadline fabric_due_ = os::Deadline::in(0);
   bool is_saving_ = false;
   double saved_until_ = 0;
-  std::string bookmark_;  // The action log's identity, and how much of it is in the spool.
+  std::string bookmark_;                    // The action log's identity, and how much of it is in the spool.
+  std::optional<os::Deadline> retry_file_;  // Set while the spool is in memory.
 };
 
 }  // namespace gpuward::agent

@@ -32,9 +32,9 @@ void RankLink::send() {
   std::string problem;
   try {
     const auto answer = hub_.post("ranks", link::encode_ranks(next->first), os::Deadline::in(kRanksPatience));
-    if (answer) take_charges_(Json::parse(*answer).at("causes").get<std::vector<why::Charge>>());
+    if (answer) take_charges_(parse_json(*answer).at("causes").get<std::vector<why::Charge>>());
     if (!answer) problem = answer.error();
-  } catch (const Json::exception&) {
+  } catch (const std::exception&) {
     problem = "its answer is not a gpuward hub's";
   }
   if (std::exchange(problem_, problem) != problem)

@@ -114,6 +114,8 @@ Result<bool> Uplink::send_to_hub() {
   const bool sends_samples = config_.store.write_url.empty();
   auto samples = sends_samples ? spool->oldest(Lane::Samples, kBatchBytes) : std::vector<link::Record>{};
   const bool has_all_samples = bytes_of(samples) <= kBatchBytes;
+  // After an outage findings go first and alone, since a hub that is behind turns large batches away.
+  if (!has_all_samples && !batch.records.empty()) samples.clear();
   // A report that was spooled since is newer than the one in hand.
   const bool is_newest = std::ranges::none_of(batch.records, [&](const link::Record& record) {
     return report && record.kind == link::Record::Kind::Report &&

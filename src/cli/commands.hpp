@@ -72,6 +72,8 @@ Result<int> init(const Globals& globals, const InitOptions& options);
 Result<int> report_card(const Globals& globals, const ReportOptions& options);
 Result<int> tell_why(const Globals& globals, const WhyOptions& options);
 Result<int> run_hub(const Globals& globals);
+Result<int> back_up_hub(const Globals& globals, const std::string& file);
+Result<int> restore_hub(const Globals& globals, const std::string& file);
 Result<int> tokens(const Globals& globals, const TokenOptions& options);
 Result<int> status(const Globals& globals, const StatusOptions& options);
 Result<int> runbook(const Globals& globals, const std::string& rule, bool gathers);

@@ -5,6 +5,7 @@
 #include "hub/access.hpp"
 #include "hub/context.hpp"
 #include "slurm/hostlist.hpp"
+#include "store/backup.hpp"
 
 namespace gpuward::cli {
 namespace {
@@ -22,12 +23,44 @@ Result<std::pair<hub::Role, Strings>> holders_of(const TokenOptions& options) {
   return std::pair(hub::Role::Node, *nodes);
 }
 
+// A database made here would have a key that no hub knows.
+Result<std::string> existing_database(const Globals& globals, const Config& config) {
+  std::string path = hub::database_path(config, os::Root(globals.root));
+  if (os::exists(path)) return path;
+  return failure("there is no {}; start the hub once, and run this on its machine as its user or root", path);
+}
+
 }  // namespace
 
 Result<int> run_hub(const Globals& globals) {
+  const auto check_config = [&] { return config_of(globals).and_then(hub::check_settings); };
   return config_of(globals)
-      .and_then([&](Config config) { return hub::run(std::move(config), os::Root(globals.root)); })
+      .and_then([&](Config config) { return hub::run(std::move(config), os::Root(globals.root), check_config); })
       .map([] { return 0; });
+}
+
+Result<int> back_up_hub(const Globals& globals, const std::string& file) {
+  return config_of(globals)
+      .and_then([&](const Config& config) { return existing_database(globals, config); })
+      .and_then([&](const std::string& path) { return store::back_up(path, file); })
+      .map([&] {
+        print(globals.json ? dump({{"backup", file}}, 2) + "\n"
+                           : fmt::format("Wrote {}. It holds the key that signs tokens, so keep it private.\n", file));
+        return 0;
+      });
+}
+
+Result<int> restore_hub(const Globals& globals, const std::string& file) {
+  const auto config = config_of(globals);
+  if (!config) return failure(config);
+  const auto lock = hub::lock_database(*config, os::Root(globals.root));
+  if (!lock) return failure(lock);
+  return store::restore(file, hub::database_path(*config, os::Root(globals.root))).map([&](const std::string& aside) {
+    print(globals.json ? dump({{"restored", file}, {"replaced", aside.empty() ? Json() : Json(aside)}}, 2) + "\n"
+                       : fmt::format("Restored {}; start the hub.{}\n", file,
+                                     aside.empty() ? "" : " What it replaced is in " + aside + "."));
+    return 0;
+  });
 }
 
 Result<int> tokens(const Globals& globals, const TokenOptions& options) {
@@ -36,12 +69,10 @@ Result<int> tokens(const Globals& globals, const TokenOptions& options) {
   const auto holders = holders_of(options);
   if (!holders) return failure(holders);
   const auto& [role, names] = *holders;
-  const std::string path = hub::database_path(*config, os::Root(globals.root));
-  // A database made here would have a key that no hub knows.
-  if (!os::exists(path))
-    return failure("there is no {}; start the hub once, and run this on its machine as its user or root", path);
+  const auto path = existing_database(globals, *config);
+  if (!path) return failure(path);
   try {
-    store::Database database(path);
+    store::Database database(*path);
     const hub::Access access(database, config->hub);
     Json made = Json::object();
     std::string text;

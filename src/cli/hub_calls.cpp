@@ -44,7 +44,7 @@ Result<std::string> ask_hub(link::Client& hub, const std::string& path) {
 Result<int> print_link(link::Client& hub, const std::string& route, bool as_json) {
   const auto body = hub.post("links", "", os::Deadline::in(kPatience));
   if (!body) return failure(body);
-  const Json made = Json::parse(*body);
+  const Json made = parse_json(*body);
   // In the fragment, the token reaches no proxy's log.
   const std::string url =
       fmt::format("{}/#{}{}token={}", hub.url(), route, contains(route, "?") ? "&" : "?", made.value("token", ""));

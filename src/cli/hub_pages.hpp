@@ -10,9 +10,10 @@ template <class T>
 Result<std::vector<T>> all_pages(link::Client& hub, const std::string& path) {
   std::vector<T> items;
   for (std::optional<std::string> next = ""; next;) {
-    const auto body = ask_hub(hub, fmt::format("{}?limit=1000&after={}", path, os::url_encoded(*next)));
+    const auto body = ask_hub(
+        hub, fmt::format("{}{}limit=1000&after={}", path, contains(path, "?") ? '&' : '?', os::url_encoded(*next)));
     if (!body) return failure(body);
-    auto page = Json::parse(*body).get<link::Page<T>>();
+    auto page = parse_json(*body).get<link::Page<T>>();
     std::ranges::move(page.items, std::back_inserter(items));
     next = page.next;
   }

@@ -1,5 +1,6 @@
 #include "checks/manifest.hpp"
 #include "cli/commands.hpp"
+#include "cli/installation.hpp"
 #include "core/json.hpp"
 #include "node/monitor.hpp"
 #include "node/render.hpp"
@@ -158,7 +159,11 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
   const auto conf = slurm::read_conf(root, blank.slurm, "slurm.conf");
   const auto advice = slurm::advise(conf.value_or(slurm::Conf{}), os::install_prefix() + "/bin");
   const auto task_prolog = task_prolog_advice(conf.value_or(slurm::Conf{}));
+  const auto installation = check_installation(kept ? *existing : blank, root, assessment);
   if (globals.json) {
+    Json items = Json::array();
+    for (const auto& [item, lack, is_needed] : installation)
+      items.push_back({{"item", item}, {"ok", lack.empty()}, {"needed", is_needed}, {"note", lack}});
     Json settings = Json::array();
     for (const auto& each : advice) settings.push_back({{"line", each.line}, {"set", each.is_set}, {"why", each.why}});
     print(dump({{"path", path},
@@ -169,6 +174,7 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
                      ? Json{{"path", manifest_path}, {"written", writes_manifest}, {"content", Json::parse(manifest)}}
                      : Json()},
                 {"slurm_conf", conf ? Json(conf->path) : Json()},
+                {"installation", items},
                 {"slurm", settings},
                 {"task_prolog", {{"line", task_prolog.line}, {"set", task_prolog.is_set}, {"why", task_prolog.why}}}},
                2) +
@@ -186,7 +192,8 @@ Result<int> init(const Globals& globals, const InitOptions& options) {
                             : options.dry_run ? "Would write"
                                               : "Kept",
                             manifest_path);
-  print(fmt::format("{}\n\n{}{}{}", lead, indented, advice_text(conf, advice), plugin_text(task_prolog)));
+  print(fmt::format("{}\n\n{}{}{}{}", lead, indented, advice_text(conf, advice), plugin_text(task_prolog),
+                    installation_text(installation)));
   return 0;
 }
 

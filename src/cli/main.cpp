@@ -3,8 +3,10 @@
 #include "agent/agent.hpp"
 #include "cli/fabric.hpp"
 #include "cli/fleet.hpp"
+#include "cli/help.hpp"
 #include "fleet/chargeback.hpp"
 #include "hook/supervisor.hpp"
+#include "os/http_server.hpp"
 
 namespace gpuward::cli {
 namespace {
@@ -16,7 +18,10 @@ Result<int> run_agent(const Globals& globals, bool dry_run) {
   auto config = config_of(globals);
   if (!config) return failure(config);
   if (dry_run) config->remediation.mode = "observe";
-  return agent::run(std::move(*config), root, config_path(root, globals.config)).map([] { return 0; });
+  const auto check_config = [&] {
+    return config_of(globals).and_then([](const Config& next) { return os::HttpServer::check(next.agent.listen); });
+  };
+  return agent::run(std::move(*config), root, config_path(root, globals.config), check_config).map([] { return 0; });
 }
 
 // The demo is the simulator's, so that the product itself knows nothing of simulation.
@@ -118,10 +123,10 @@ void add_bill_options(CLI::App& command, FleetOptions& options) {
   add_rate_option(command, options);
   command.add_option("--by", options.by, "What to add up by (default: account)")
       ->check(CLI::IsMember(fleet::kGroupings));
-  auto* files =
-      command
-          .add_option("--sacct", options.sacct, "Saved output of `sacct -P`, instead of the hub; - is standard input")
-          ->type_name("FILE");
+  auto* files = command
+                    .add_option("--sacct,--from", options.sacct,
+                                "Saved output of `sacct -P`, instead of the hub; - is standard input")
+                    ->type_name("FILE");
   command.add_option("--utilization", options.utilization, "A table of JobID and utilization, for those jobs")
       ->type_name("FILE")
       ->needs(files);
@@ -137,10 +142,9 @@ void add_bill_options(CLI::App& command, FleetOptions& options) {
 
 void add_reliability_options(CLI::App& command, FleetOptions& options) {
   add_period_options(command, options);
-  auto* trace =
-      command.add_option("--from,--trace", options.trace, "A fault trace, as JSON or CSV, instead of the hub")
-          ->type_name("FILE")
-          ->excludes("--period", "--start", "--end");
+  auto* trace = command.add_option("--from", options.trace, "A fault trace, as JSON or CSV, instead of the hub")
+                    ->type_name("FILE")
+                    ->excludes("--period", "--start", "--end");
   command.add_option("--nodes", options.fleet_nodes, "The size of its fleet")
       ->check(CLI::Range(1, 10'000'000))
       ->needs(trace);
@@ -230,6 +234,25 @@ void add_fleet_commands(CLI::App& parent, const Globals& globals, FleetOptions& 
   });
 }
 
+Help help_of(const CLI::App& command, const std::string& path) {
+  Help help{path, command.get_description(), command.get_footer()};
+  for (const auto* option : command.get_options()) {
+    if (option == command.get_help_ptr()) continue;
+    Help::Option& own = help.options.emplace_back(Help::Option{.description = option->get_description()});
+    for (const auto& name : option->get_lnames()) own.flags.push_back("--" + name);
+    const std::string type = option->get_type_name();  // "TEXT:{a,b}" where there are choices.
+    own.value = own.flags.empty()                 ? option->get_name()
+                : option->get_expected_max() == 0 ? ""
+                                                  : type.substr(0, type.find(':'));
+    if (const auto choices = after(type, ":{")) {
+      for (const auto choice : split(choices->substr(0, choices->find('}')), ',')) own.choices.emplace_back(choice);
+    }
+  }
+  for (const auto* each : command.get_subcommands({}))
+    help.commands.push_back(help_of(*each, path + " " + each->get_name()));
+  return help;
+}
+
 // Where the command's name is, after any global options.
 Strings::const_iterator find_command(const Strings& arguments) {
   auto word = arguments.begin();
@@ -281,12 +304,17 @@ Result<int> run(Strings arguments) {
       ->check(CLI::IsMember({"prolog", "epilog", "periodic", "deep"}));
   check_command->add_flag("--list", check_options.list, "List the checks");
 
-  app.add_subcommand("hook", "Check and act as Slurm's prolog, epilog or periodic health check");
+  // Only for the help: the supervisor reads a hook's arguments.
+  auto* hook_command = app.add_subcommand("hook", "Check and act as Slurm's prolog, epilog or periodic health check");
+  hook_command->add_flag("--dry-run")->description("Say what would be done, and write nothing");
+  hook_command->add_subcommand("prolog", "Before a job; exits 1 only to send the job elsewhere");
+  hook_command->add_subcommand("epilog", "After a job");
+  hook_command->add_subcommand("periodic", "As HealthCheckProgram");
 
   Strings files;
-  add("logs", "Explain a kernel, Fabric Manager or NCCL log; exits as check does", [&] {
-    return logs(globals, files);
-  })->add_option("FILE", files, "Logs, plain or gzipped (default: standard input)");
+  add("logs", "Explain a kernel, Fabric Manager or NCCL log; exits as check does", [&] { return logs(globals, files); })
+      ->add_option("FILE,--from", files, "Logs, plain or gzipped (default: standard input)")
+      ->type_name("FILE");
 
   ReportOptions report_options;
   auto* report_command = add("report", "Show where a job's GPU time went, and what to do about it",
@@ -366,6 +394,16 @@ Result<int> run(Strings arguments) {
     });
   }
 
+  std::string backup;
+  hub_command->add_subcommand("backup", "Copy the hub's database to a file, while it runs")
+      ->callback([&] { chosen = [&] { return back_up_hub(globals, backup); }; })
+      ->add_option("FILE", backup, "It is replaced, once the copy is whole")
+      ->required();
+  hub_command->add_subcommand("restore", "Put a backup in the place of a stopped hub's database")
+      ->callback([&] { chosen = [&] { return restore_hub(globals, backup); }; })
+      ->add_option("FILE", backup, "What `hub backup` wrote")
+      ->required();
+
   StatusOptions status_options;
   auto* status_command = add("status", "Show the cluster's health, and why each node is out of service",
                              [&] { return status(globals, status_options); });
@@ -389,6 +427,14 @@ Result<int> run(Strings arguments) {
   demo_command->add_option("--html", demo_html, "Where to write the card (default: gpuward-card.html)")
       ->type_name("FILE");
   demo_command->add_flag("--serve", serve, "Keep the hub's page up until interrupted");
+
+  add("completion", "Print the completion script for Bash",
+      [&] { return print(bash_completion(help_of(app, "gpuward"))), 0; });
+  std::string manual;
+  add("manual", "Write the man pages",
+      [&] { return write_manual(help_of(app, "gpuward"), manual).map([] { return 0; }); })
+      ->add_option("DIR", manual, "Where man1 and man5 go")
+      ->required();
 
   Strings names;
   for (const auto* each : app.get_subcommands({})) names.push_back(each->get_name());

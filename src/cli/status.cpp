@@ -82,8 +82,7 @@ std::string status_text(const link::Status& status, const std::vector<NodeView>&
     findings.insert(findings.end(), node.findings.begin(), node.findings.end());
     if (node.agent == "none" && !node.drain && !shows_all) {
       without_agent.push_back(node.name);
-    } else if (shows_all || node.drain || node.verdict != "ok" || node.suspected_in > 1 ||
-               node.dropped_samples + node.dropped_events > 0) {
+    } else if (shows_all || node.needs_attention()) {
       (node.drain ? drained : troubled) += "\n" + node_text(node, status.time, style);
     }
   }
@@ -108,7 +107,8 @@ Result<int> status(const Globals& globals, const StatusOptions& options) {
   if (!body) return failure(body);
   if (options.link) return print_link(hub, "/", globals.json);
   const auto nodes =
-      all_pages<NodeView>(hub, "nodes").and_then([&](auto all) { return chosen_nodes(std::move(all), options.nodes); });
+      all_pages<NodeView>(hub, globals.json || !options.nodes.empty() ? "nodes" : "nodes?state=attention")
+          .and_then([&](auto all) { return chosen_nodes(std::move(all), options.nodes); });
   if (!nodes) return failure(nodes);
   auto of_jobs = all_pages<Finding>(hub, "findings");
   if (!of_jobs) return failure(of_jobs);
@@ -116,7 +116,7 @@ Result<int> status(const Globals& globals, const StatusOptions& options) {
     return info(found.rule).lifetime != Lifetime::Job || found.jobs.empty() ||
            (!options.nodes.empty() && std::ranges::count(*nodes, found.node, &NodeView::name) == 0);
   });
-  const Json summary = Json::parse(*body);
+  const Json summary = parse_json(*body);
   print(globals.json ? dump({{"summary", summary}, {"nodes", *nodes}, {"job_findings", *of_jobs}}, 2) + "\n"
                      : status_text(summary.get<link::Status>(), *nodes, *of_jobs, !options.nodes.empty()));
   return 0;

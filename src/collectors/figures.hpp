@@ -35,7 +35,6 @@ struct JobLoad {
 class JobFigures {
  public:
   void add(const JobLoad& job);
-  bool has_running() const { return running_ > 0; }
   void write_for_cluster(sinks::Record& record) const;
   void write_for_account(sinks::Record& record) const;
 

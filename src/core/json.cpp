@@ -121,19 +121,34 @@ void from_json(const Json& json, Finding& finding) {
   for (const auto& [key, value] : json.at("evidence").items()) finding.evidence[key] = evidence_value(value);
 }
 
-Result<Json> parse_shallow(const std::string& text) {
-  constexpr int kDeepest = 64;
-  int depth = 0;
+Json parse_json(std::string_view text) {
+  constexpr size_t kDeepest = 64;
+  // Each member is looked for among those before it, so one object of 32,768 takes as long as this allows a whole text.
+  constexpr size_t kMostComparisons = size_t{1} << 29;
+  std::array<size_t, kDeepest + 1> members{};
+  size_t depth = 0, comparisons = 0;
   bool is_quoted = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '\\') ++i;
     if (c == '"') is_quoted = !is_quoted;
-    if (!is_quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    if (depth > kDeepest) return failure("its JSON is nested more than {} deep", kDeepest);
+    if (is_quoted) continue;
+    if (c == '[' || c == '{') {
+      if (++depth > kDeepest) throw std::length_error(fmt::format("its JSON is nested more than {} deep", kDeepest));
+      members[depth] = 0;
+    }
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+    if (c == ':' && (comparisons += members[depth]++) > kMostComparisons)
+      throw std::length_error("its JSON has objects with too many members; one may have 32,768");
   }
+  return Json::parse(text);
+}
+
+Result<Json> parse_shallow(const std::string& text) {
   try {
-    return Result<Json>(tl::in_place, Json::parse(text));
+    return Result<Json>(tl::in_place, parse_json(text));
+  } catch (const std::length_error& error) {
+    return failure("{}", error.what());
   } catch (const Json::exception& error) {
     return failure("it is not valid JSON ({})", printable(after(error.what(), "] ").value_or(error.what()), 160));
   }

@@ -41,12 +41,14 @@ std::string dump(const Json& json, int indent = -1);
 
 // For JSON from outside. It refuses deep nesting, on which copying a value would overflow the stack.
 Result<Json> parse_shallow(const std::string& text);
+// The same, but it throws.
+Json parse_json(std::string_view text);
 
 // Reads a stored file whose "version" is at most `version`, with `read(json)`.
 template <class Read>
 auto decode_versioned(const std::string& text, int version, Read read) -> Result<decltype(read(Json()))> {
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json(text);
     const int found = json.at("version").get<int>();
     if (found > version) return failure("it has format version {}, from a newer gpuward", found);
     return read(json);
@@ -59,7 +61,7 @@ auto decode_versioned(const std::string& text, int version, Read read) -> Result
 template <class T>
 Result<T> decode_as(const std::string& text) {
   try {
-    return Json::parse(text).get<T>();
+    return parse_json(text).get<T>();
   } catch (const std::exception& error) {
     return failure("cannot read the hub's answer: {}",
                    printable(after(error.what(), "] ").value_or(error.what()), 120));

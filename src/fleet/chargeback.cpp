@@ -219,11 +219,11 @@ Result<UtilizationOf> read_utilizations(const std::string& path) {
     if (ratio < 0 || ratio > 1)
       return failure("{}:{}: \"{}\" is not a utilisation from 0 to {}", path, table->line(), printable(cell, 40),
                      percent ? 100 : 1);
-    (*by_job)[std::string((*cells)[id])] = ratio;
+    (*by_job)[std::string(without_point((*cells)[id]))] = ratio;
   }
   if (const auto status = table->status(); !status) return failure(status);
   return [by_job](const Allocation& held) {
-    const auto found = by_job->find(held.job);
+    const auto found = by_job->find(without_point(held.job));
     return found == by_job->end() ? std::nullopt : std::optional(found->second);
   };
 }

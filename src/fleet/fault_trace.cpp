@@ -25,7 +25,7 @@ Result<TraceEvents> events_in_json(const std::string& path, const std::string& t
     const auto text_at = [&](const char* place) -> std::string {
       const Json::json_pointer pointer(place);
       if (!event.is_object() || !event.contains(pointer) || event[pointer].is_null()) return "";
-      return event[pointer].is_string() ? event[pointer].get<std::string>() : dump(event[pointer]);
+      return event[pointer].is_string() ? std::string(trim(event[pointer].get<std::string>())) : dump(event[pointer]);
     };
     events.push_back({fmt::format("{}, event {}", path, events.size() + 1), text_at("/node_id"), text_at("/event_time"),
                       text_at("/event_type"), text_at("/fault_type/Level"), text_at("/fault_type/Class"),

@@ -119,8 +119,10 @@ struct SacctReader::State {
   }
 
   // A spreadsheet makes the number 123 of step 123.0, and then only its lack of a user and a partition tells.
+  // pandas makes 123.0 of job 123.
   bool is_step(Cells cells, size_t line) {
-    const auto id = cell(cells, at.id);
+    const auto id = without_point(cell(cells, at.id));
+    if (id != cell(cells, at.id) && id == last_id) return true;
     const size_t mark = id.rfind(contains(id, ".") ? '.' : ',');
     const bool may_be_grouped = mark != id.npos && id.size() - mark == 4 && whole_number_in(id);
     if (mark != id.npos && !may_be_grouped && !id.ends_with(']')) return true;

@@ -79,7 +79,7 @@ std::optional<std::span<const std::string_view>> SavedTable::next() {
     line_ = lines_.number();
     auto cells = cells_of(*line);
     while (cells.size() > header_.size() && cells.back().empty()) cells = cells.first(cells.size() - 1);
-    if (std::ranges::all_of(cells, &std::string_view::empty)) continue;
+    if (std::ranges::all_of(cells, [](std::string_view cell) { return trim(cell).empty(); })) continue;
     if (!cells[0].ends_with(first_name_) || Header(cells) != header_) return cells;
   }
   return std::nullopt;

@@ -56,6 +56,11 @@ class SavedTable {
   size_t line_ = 0;
 };
 
+// Of an id that a program has taken for a real number.
+inline std::string_view without_point(std::string_view id) {
+  return id.substr(0, id.size() - (id.ends_with(".0") ? 2 : 0));
+}
+
 // A count, with or without digit groups. Nothing for one whose digits a spreadsheet may have dropped, as 1.19E+06.
 std::optional<int64_t> whole_number_in(std::string_view cell);
 

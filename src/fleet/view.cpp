@@ -103,7 +103,7 @@ std::string encode_view(const View& view, int indent) {
 
 Result<View> decode_view(const std::string& text) {
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json(text);
     View view{.headline = json.at("headline"), .notes = json.at("notes")};
     for (const auto& each : json.at("layout").at("figures")) {
       const Column column = column_in(each);
@@ -118,7 +118,7 @@ Result<View> decode_view(const std::string& text) {
       }
     }
     return view;
-  } catch (const Json::exception& error) {
+  } catch (const std::exception& error) {
     return failure("it is not a fleet command's answer ({})", printable(error.what(), 120));
   }
 }

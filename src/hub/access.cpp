@@ -38,10 +38,14 @@ bool is_direct(const os::HttpRequest& request) {
 
 Access::Access(store::Database& database, link::Settings settings)
     : database_(database), settings_(std::move(settings)) {
-  database.write([&](store::Sqlite& sql) {
-    key_ = store::get_setting(sql, "signing_key").value_or(os::random_hex(32));
-    store::put_setting(sql, "signing_key", key_);
-  });
+  // Only a new hub writes, so that one whose disk is full still starts.
+  key_ = database.read([](store::Sqlite& sql) { return store::get_setting(sql, "signing_key"); }).value_or("");
+  if (key_.empty()) {
+    database.write([&](store::Sqlite& sql) {
+      key_ = store::get_setting(sql, "signing_key").value_or(os::random_hex(32));
+      store::put_setting(sql, "signing_key", key_);
+    });
+  }
   settings_.trust_local = settings_.trust_local && os::HttpServer::is_loopback(settings_.listen);
 }
 

@@ -60,7 +60,7 @@ void emit_incident(std::string_view stream, const fleet::Incident& incident, std
 void keep_books(Context& context) {
   const double now = os::now().wall;
   std::vector<store::Outage> open;
-  for (const auto& node : context.fleet.nodes({INT32_MAX}).items) {
+  for (const auto& node : context.fleet.nodes({INT32_MAX}, true).items) {
     if (!node.drain) continue;
     const auto [level, kind] = fault_behind(node);
     open.push_back({node.name, node.drain->reason, level, kind, static_cast<int>(node.gpus.size()),

@@ -114,12 +114,14 @@ std::optional<link::NodeView> Fleet::node(const std::string& name) const {
   return found == nodes_.end() ? std::nullopt : std::optional(view(name, found->second));
 }
 
-link::Page<link::NodeView> Fleet::nodes(const store::Paging& paging) const {
+link::Page<link::NodeView> Fleet::nodes(const store::Paging& paging, bool only_troubled) const {
   const std::lock_guard lock(mutex_);
   link::Page<link::NodeView> page;
   auto next = nodes_.upper_bound(paging.after);
-  for (; next != nodes_.end() && std::ssize(page.items) < paging.limit; ++next)
-    page.items.push_back(view(next->first, next->second));
+  for (; next != nodes_.end() && std::ssize(page.items) < paging.limit; ++next) {
+    if (link::NodeView node = view(next->first, next->second); !only_troubled || node.needs_attention())
+      page.items.push_back(std::move(node));
+  }
   if (next != nodes_.end()) page.next = page.items.back().name;
   return page;
 }

@@ -6,6 +6,7 @@
 
 #include "core/natural_order.hpp"
 #include "link/batch.hpp"
+#include "os/clock.hpp"
 #include "slurm/client.hpp"
 #include "store/database.hpp"
 #include "store/findings.hpp"
@@ -16,6 +17,7 @@ namespace gpuward::hub {
 struct Heard {
   double at = 0;
   link::NodeReport report;
+  os::Deadline stored_until = os::Deadline::in(0);  // Until then, a report that says the same need not be stored.
 
   bool is_silent(double now, double silent_s) const { return now - at > std::max(silent_s, 3 * report.interval_s); }
 };
@@ -42,7 +44,7 @@ class Fleet {
   std::shared_ptr<const Heard> heard_from(const std::string& node) const;
   std::optional<link::NodeView> node(const std::string& name) const;
   // In natural order: gpu2 before gpu10.
-  link::Page<link::NodeView> nodes(const store::Paging& paging) const;
+  link::Page<link::NodeView> nodes(const store::Paging& paging, bool only_troubled = false) const;
   link::Status status() const;
 
  private:

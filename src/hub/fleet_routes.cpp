@@ -214,7 +214,6 @@ std::string post_fleet_record(const Call& call) {
   if (call.caller.expires) throw Refusal{403, "a link can change nothing"};
   if (call.subject != "rollout" && call.subject != "diag") throw Refusal{404, "the records are rollout and diag"};
   const std::string& body = call.request.body;
-  or_refuse(parse_shallow(body), 400);
   const std::string text = or_refuse(call.subject == "diag" ? fleet::decode_diag(body).map(fleet::encode_diag)
                                                             : fleet::decode_rollout(body).map(fleet::encode_rollout),
                                      400);

@@ -45,7 +45,7 @@ std::function<double()> chore(Context& context, const char* topic, double period
   };
 }
 
-Result<> serve(Context& context, int stop_signals) {
+Result<> serve(Context& context, os::DaemonSignals& signals) {
   const link::Settings& settings = context.config.hub;
   Services services{context,           {context.database, settings}, Breaker(context),  Cards(context), Poller(context),
                     Inquests(context), FabricWatch(context),         Telemetry(context)};
@@ -63,7 +63,12 @@ Result<> serve(Context& context, int stop_signals) {
   const double often = std::min(settings.poll_s, 5.0);
   const os::Periodic polling(chore(context, "following Slurm", settings.poll_s, [&] { services.poller.poll(); }));
   const os::Periodic finishing(chore(context, "final cards", often, [&] { return services.cards.finish_jobs(); }));
-  const os::Periodic watching(chore(context, "watching jobs", 2 * settings.poll_s, [&] { return watcher.look(); }));
+  // With a remote store a look is a request for each node, so on a large fleet it rests for twice as long as it worked.
+  const os::Periodic watching(
+      [look = chore(context, "watching jobs", 2 * settings.poll_s, [&] { return watcher.look(); })] {
+        const double started = os::uptime(), period = look();
+        return std::max(period, 2 * (os::uptime() - started));
+      });
   const os::Periodic asking(
       chore(context, "following ranks", std::min(often, 1.0), [&] { return services.inquests.look(); }));
   const os::Periodic switching(chore(context, "reading switches", context.config.fabric.switch_poll_s,
@@ -83,28 +88,39 @@ Result<> serve(Context& context, int stop_signals) {
           context.scheduler ? fmt::format("is following {}", context.scheduler->name())
                             : "has no Slurm, and takes jobs from agents",
           settings.tls_certificate.empty() ? "http" : "https", server->address());
-  while (!os::wait_readable(stop_signals, os::Deadline::in(kHour))) {
+  while (!signals.should_end(os::Deadline::in(kHour))) {
   }
   // What was acknowledged is on disk, and every chore starts again where it was, so none is waited for.
   context.database.close();
-  os::log("stopped");
-  _exit(0);
+  signals.end();
 }
 
 }  // namespace
 
-Result<> run(Config config, const os::Root& root) {
+Result<> check_settings(const Config& config) {
   if (config.hub.tls_certificate.empty() != config.hub.tls_key.empty())
     return failure("set both hub.tls_certificate and hub.tls_key, or neither");
-  const auto lock = os::lock_file(database_path(config, root) + ".lock", os::Deadline::in(0.5));
-  if (!lock)
-    return failure("{}; {}", lock.error(),
-                   contains(lock.error(), "holds") ? "a hub is already running" : "see hub.database");
-  const os::Fd stop_signals = os::catch_stop_signals();
+  return os::HttpServer::check(config.hub.listen,
+                               {.tls_certificate = config.hub.tls_certificate, .tls_key = config.hub.tls_key})
+      .map_error([](const std::string& why) { return why + "; see hub.listen and hub.tls_certificate"; });
+}
+
+Result<os::Fd> lock_database(const Config& config, const os::Root& root) {
+  return os::lock_file(database_path(config, root) + ".lock", os::Deadline::in(0.5))
+      .map_error([](const std::string& why) {
+        return why + (contains(why, "holds") ? "; a hub is already running" : "; see hub.database");
+      });
+}
+
+Result<> run(Config config, const os::Root& root, os::DaemonSignals::CheckConfig check_config) {
+  if (auto usable = check_settings(config); !usable) return usable;
+  const auto lock = lock_database(config, root);
+  if (!lock) return failure(lock);
+  os::DaemonSignals signals(std::move(check_config));
   mallopt(M_ARENA_MAX, 4);
   try {
     Context context(std::move(config), root);
-    return serve(context, stop_signals.get());
+    return serve(context, signals);
   } catch (const std::runtime_error& error) {
     return failure("{}", error.what());
   }

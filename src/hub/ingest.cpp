@@ -39,6 +39,17 @@ Result<fabric::NodeFabric> read_fabric(const std::string& text) {
   return fabric;
 }
 
+// A healthy node's usual report. A job's start is worked out from two clocks, and so wavers.
+bool says_nothing_new(const link::NodeReport& before, const link::NodeReport& now) {
+  const auto is_same = [](JobRecord a, const JobRecord& b) {
+    if (std::abs(a.start.seconds - b.start.seconds) < 2) a.start = b.start;
+    return a == b;
+  };
+  return before.findings.empty() && now.findings.empty() && !before.drain && !now.drain &&
+         before.unsettled == now.unsettled && before.tenures == now.tenures &&
+         std::ranges::equal(before.jobs, now.jobs, is_same);
+}
+
 }  // namespace
 
 void ingest(Context& context, const link::Batch& batch) {
@@ -53,12 +64,20 @@ void ingest(Context& context, const link::Batch& batch) {
     if (batch.records[i].kind == Kind::Fabric) fabrics[i] = read_fabric(batch.records[i].payload);
   }
 
+  const auto before = context.fleet.heard_from(node);
+  const link::NodeReport* repeated = nullptr;
+  if (reports.size() == 1 && before && !before->stored_until.passed()) {
+    const auto& [place, report] = *reports.begin();
+    if (batch.records[place].sequence == 0 && report && says_nothing_new(before->report, *report)) repeated = &*report;
+  }
+  if (repeated && batch.records.size() == 1) return context.fleet.hear(node, {now, *repeated, before->stored_until});
+
   const link::NodeReport* latest = nullptr;
   fabric::NodeFabric* latest_fabric = nullptr;
   context.database.write([&](store::Sqlite& sql) {
     for (size_t i = 0; i < batch.records.size(); ++i) {
       const link::Record& record = batch.records[i];
-      if (!is_new(sql, node, record, now)) continue;
+      if ((repeated && record.kind == Kind::Report) || !is_new(sql, node, record, now)) continue;
       Result<> stored = failure("its kind is that of a newer gpuward");
       if (record.kind == Kind::Samples) stored = store::add_piece(sql, node, record.payload, now);
       if (record.kind == Kind::Action) stored = store::add_action(sql, node, record.payload);
@@ -84,6 +103,7 @@ void ingest(Context& context, const link::Batch& batch) {
                 stored.error(), store::Blob{record.payload});
       }
     }
+    if (repeated) return;
     sql.run(
         "INSERT INTO nodes VALUES (?1, ?2, coalesce(?3, '')) ON CONFLICT DO UPDATE SET last_seen = ?2, report = "
         "coalesce(?3, report)",
@@ -91,8 +111,11 @@ void ingest(Context& context, const link::Batch& batch) {
   });
 
   if (latest_fabric) context.fabric.hear(node, std::move(*latest_fabric));
-  const auto before = context.fleet.heard_from(node);
-  context.fleet.hear(node, {now, latest ? *latest : before ? before->report : link::NodeReport{}});
+  Heard heard = before ? *before : Heard{};
+  heard.at = now;
+  if (latest || repeated) heard.report = latest ? *latest : *repeated;
+  if (latest) heard.stored_until = os::Deadline::in(4 * context.config.hub.poll_s);
+  context.fleet.hear(node, std::move(heard));
 }
 
 }  // namespace gpuward::hub

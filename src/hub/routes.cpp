@@ -78,7 +78,10 @@ std::string get_status(const Call& call) {
   return dump(status);
 }
 
-std::string get_nodes(const Call& call) { return dump(call.services.context.fleet.nodes(paging(call))); }
+std::string get_nodes(const Call& call) {
+  return dump(
+      call.services.context.fleet.nodes(paging(call), choice(call, "state", {"all", "attention"}) == "attention"));
+}
 
 link::NodeView find_node(const Call& call, const std::string& name) {
   auto node = call.services.context.fleet.node(name);

@@ -73,7 +73,7 @@ class Scanner {
 
   // journalctl -o json
   void read_journal_entry(std::string_view line) {
-    const Json entry = Json::parse(line, nullptr, false);
+    const Json entry = parse_shallow(std::string(line)).value_or(Json());
     const auto text = [&](const char* key) -> std::string_view {
       const auto found = entry.find(key);
       return found != entry.end() && found->is_string() ? found->get_ref<const std::string&>() : std::string_view();

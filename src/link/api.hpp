@@ -79,6 +79,10 @@ struct NodeView {
   std::vector<GpuGlance> gpus;
   Findings findings;     // The open ones.
   int suspected_in = 0;  // Jobs of the last 30 days that it held up, with no hardware finding to say why.
+
+  bool needs_attention() const {
+    return drain || verdict != "ok" || suspected_in > 1 || dropped_samples + dropped_events > 0;
+  }
 };
 void json_fields(NodeView& n, auto&& field) {
   field("name", n.name);

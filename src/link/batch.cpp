@@ -109,6 +109,8 @@ std::string encode_report(const NodeReport& report) {
 }
 
 Result<NodeReport> decode_report(const std::string& text) {
+  constexpr size_t kMostReportBytes = size_t{2} << 20;  // The hub keeps each node's latest in memory.
+  if (text.size() > kMostReportBytes) return failure("it is larger than {} MiB", kMostReportBytes >> 20);
   return decode_versioned(text, kFormatVersion, [](const Json& json) { return json.get<NodeReport>(); });
 }
 
@@ -118,10 +120,7 @@ std::string encode_parts(const NodeParts& parts) {
 
 Result<NodeParts> decode_parts(const std::string& text) {
   constexpr size_t kMostParts = 512;
-  return parse_shallow(text)
-      .and_then([&](auto&&) {
-        return decode_versioned(text, 1, [](const Json& json) { return NodeParts{json.at("time"), json.at("parts")}; });
-      })
+  return decode_versioned(text, 1, [](const Json& json) { return NodeParts{json.at("time"), json.at("parts")}; })
       .and_then([&](NodeParts all) -> Result<NodeParts> {
         if (all.parts.size() > kMostParts) return failure("it has more than {} parts", kMostParts);
         return all;

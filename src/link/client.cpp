@@ -44,7 +44,7 @@ Result<std::string> Client::call(const std::string& path, std::optional<std::str
   auto reply = http_.send({url_ + "/api/v1/" + path, headers, body}, deadline);
   if (!reply) return failure(reply);
   if (reply->is_success()) return std::move(reply->body);
-  const Json problem = Json::parse(reply->body, nullptr, false);
+  const Json problem = parse_shallow(reply->body).value_or(Json());
   if (problem.contains("error") && problem["error"].is_string())
     return tl::unexpected(problem["error"].get<std::string>());
   return failure("{} answered {}, and may not be a gpuward hub", os::url_to_show(url_), reply->status);

@@ -93,6 +93,10 @@ void discard(int parent, const std::string& job, Trash& trash) {
 
 }  // namespace
 
+Result<> check_job_directories(const os::Root& root) {
+  return open_parent(root).map([](auto&&) {});
+}
+
 Result<> make_job_directory(const os::Root& root, const JobDirectory& wanted) {
   const std::string path = fmt::format("{}/{}", root / os::paths::kNcclJobs, wanted.job);
   if (!root.is_real()) (void)os::make_directories(os::parent_of(path));

@@ -15,6 +15,9 @@ struct JobDirectory {
   std::string mode;
 };
 
+// Why none could be made now, if so.
+Result<> check_job_directories(const os::Root& root);
+
 // Replaces one that an earlier attempt left. On a real root it refuses unless the parent is a file system of its own,
 // since a job could otherwise fill /run.
 Result<> make_job_directory(const os::Root& root, const JobDirectory& wanted);

@@ -52,7 +52,7 @@ decltype(remediation::Actor::ask_hub) asking_hub(const Config& config, const os:
     const auto body =
         link::Client::of_node(config.hub, root, config.agent.token_file)
             .post(fmt::format("drain-grants?node={}&rule={}", os::url_encoded(node), info(cause).id), "", deadline);
-    const Json answer = Json::parse(body.value_or(""), nullptr, false);
+    const Json answer = body.and_then(parse_shallow).value_or(Json());
     const auto has_count = [&](const char* key) { return answer.contains(key) && answer[key].is_number_unsigned(); };
     if (!has_count("ahead") || !has_count("limit")) return failure("the hub gave no count");
     return remediation::BreakerCount{

@@ -1,27 +1,36 @@
 #pragma once
 
 #include <sys/random.h>
-#include <sys/signalfd.h>
 
-#include <csignal>
+#include <functional>
 #include <stdexcept>
 #include <string>
 
+#include "core/result.hpp"
 #include "core/text.hpp"
+#include "os/clock.hpp"
 #include "os/fd.hpp"
 
 namespace gpuward::os {
 
-// Becomes readable on SIGTERM or SIGINT. Must come before any thread starts, so that they all inherit the mask.
-inline Fd catch_stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  signal(SIGPIPE, SIG_IGN);
-  return Fd(signalfd(-1, &signals, SFD_CLOEXEC));
-}
+// SIGTERM and SIGINT end a daemon, and SIGHUP starts it again in place if its config can be read. It must be made
+// before any thread starts.
+class DaemonSignals {
+ public:
+  using CheckConfig = std::function<Result<>()>;
+
+  explicit DaemonSignals(CheckConfig check_config);
+  // Waits for a signal until the deadline.
+  bool should_end(Deadline deadline);
+  // Waits for no other thread.
+  [[noreturn]] void end() const;
+
+ private:
+  const CheckConfig check_config_;
+  const std::string program_;
+  Fd signals_;
+  bool reloads_ = false;
+};
 
 // Twice as many hexadecimal digits as `bytes`, which is at most 256, that nobody can guess.
 inline std::string random_hex(size_t bytes) {

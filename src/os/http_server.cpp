@@ -184,7 +184,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     auto& pool = request_.body.empty() ? service_.readers : service_.writers;
     if (!pool) return write(handle(), parser_->keep_alive());
     // If the handlers stall, clients that give up and try again must not fill the memory.
-    if (service_.waiting_bytes + request_.body.size() > kMostWaitingBytes)
+    if (request_.body.size() > kSmallBody && service_.waiting_bytes + request_.body.size() > kMostWaitingBytes)
       return write({503, "application/json", "{\"error\":\"the server is behind; try again later\"}\n"}, true);
     service_.waiting_bytes += request_.body.size();
     timer_.expires_at(asio::steady_timer::time_point::max());
@@ -249,6 +249,7 @@ struct HttpServer::State : Service {
   tcp::acceptor acceptor{context};
   asio::steady_timer retry{context};
   std::list<std::weak_ptr<Connection>> connections;
+  size_t tidy_at = 0;
   std::thread thread;
 
   void accept() {
@@ -269,8 +270,10 @@ struct HttpServer::State : Service {
 
   // The longest idle connection gives way, so that holding sockets open cannot lock a scraper out.
   void make_room() {
-    if (connections.size() < options.connections) return;
+    // A connection's memory lasts as long as its entry here.
+    if (connections.size() < std::min(options.connections, tidy_at)) return;
     connections.remove_if([](const auto& each) { return each.expired(); });
+    tidy_at = connections.size() + connections.size() / 8 + 16;
     if (connections.size() < options.connections) return;
     const auto idlest = std::ranges::min_element(connections, {}, [](auto& each) { return each.lock()->idle_until(); });
     idlest->lock()->close();
@@ -308,6 +311,12 @@ Result<HttpServer> HttpServer::start(const std::string& address, Handler handler
   state->accept();
   state->thread = std::thread([context = &state->context] { context->run(); });
   return HttpServer(std::move(state));
+}
+
+Result<> HttpServer::check(const std::string& address, HttpOptions options) {
+  Service service{.options = std::move(options)};
+  return parse_endpoint(address).and_then(
+      [&](auto&&) { return service.options.tls_certificate.empty() ? Result<>() : set_up_tls(service); });
 }
 
 bool HttpServer::is_loopback(const std::string& address) {

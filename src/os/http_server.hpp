@@ -60,6 +60,8 @@ class HttpServer {
 
   // `address` is IPV4:PORT, [IPV6]:PORT or :PORT for every IPv4 address. Port 0 takes a free one.
   static Result<HttpServer> start(const std::string& address, Handler handler, HttpOptions options = {});
+  // All that `start` would refuse, short of taking the port.
+  static Result<> check(const std::string& address, HttpOptions options = {});
   static bool is_loopback(const std::string& address);
   HttpServer(HttpServer&&) noexcept;
   ~HttpServer();

@@ -55,6 +55,11 @@ void drain(Fd& pipe, std::string& into) {
 
 }  // namespace
 
+void reap_inherited_children() {
+  const std::string children = read_file("/proc/thread-self/children").value_or("");
+  for (const auto pid : words(children)) reap_abandoned(to_number<pid_t>(pid).value_or(0));
+}
+
 Result<Pipe> make_pipe() {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return failure("cannot make a pipe: {}", last_error());

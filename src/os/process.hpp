@@ -68,6 +68,9 @@ Result<Output> run(const Command& command, Deadline deadline);
 Result<std::string> output_of(const Command& command, Deadline deadline);
 Result<std::string> require_success(const Command& command, Result<Output> output);
 
+// Those that the process had before an exec, once they end.
+void reap_inherited_children();
+
 // Looks on PATH and then in the usual places, since Slurm gives its hooks no PATH.
 std::optional<std::string> find_program(const std::string& name);
 std::string environment_variable(const char* name);

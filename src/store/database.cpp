@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "os/log.hpp"
+
 namespace gpuward::store {
 namespace {
 
@@ -134,7 +136,11 @@ void Database::close() {
   committed_.wait(lock, [&] { return !is_committing_; });
   is_committing_ = true;
   lock.unlock();
-  writer_.script("PRAGMA wal_checkpoint(TRUNCATE)");
+  try {
+    writer_.script("PRAGMA wal_checkpoint(TRUNCATE)");
+  } catch (const Error& error) {
+    os::log("what is in the database's log stays there: {}", error.what());
+  }
 }
 
 void Database::with_reader(const Work& work) {

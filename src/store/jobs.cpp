@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/json.hpp"
+#include "core/natural_order.hpp"
 #include "series/codec.hpp"
 
 namespace gpuward::store {
@@ -16,11 +17,28 @@ StoredJob job_at(const Rows& rows) {
       rows.integer(1), rows.integer(2) != 0, {Json::parse(rows.view(3)), rows.text(4), rows.text(5), rows.number(6)}};
 }
 
+// While agents tell of a job, its nodes are only in job_nodes: with them in its record, each node's report would take
+// longer the larger the job.
+StoredJob with_nodes(Sqlite& sql, StoredJob job) {
+  Strings& nodes = job.view.job.nodes;
+  if (!nodes.empty()) return job;
+  for (Rows rows = sql.query("SELECT node FROM job_nodes WHERE job = ?", job.key); rows.next();)
+    nodes.push_back(rows.text(0));
+  std::ranges::sort(nodes, NaturalOrder());
+  return job;
+}
+
+template <class... Values>
+std::optional<StoredJob> select_as_stored(Sqlite& sql, std::string_view rest, const Values&... values) {
+  Rows rows = sql.query(fmt::format("SELECT {} FROM jobs {}", kColumns, rest), values...);
+  return rows.next() ? std::optional(job_at(rows)) : std::nullopt;
+}
+
 template <class... Values>
 std::vector<StoredJob> select(Sqlite& sql, std::string_view rest, const Values&... values) {
   std::vector<StoredJob> jobs;
   for (Rows rows = sql.query(fmt::format("SELECT {} FROM jobs {}", kColumns, rest), values...); rows.next();)
-    jobs.push_back(job_at(rows));
+    jobs.push_back(with_nodes(sql, job_at(rows)));
   return jobs;
 }
 
@@ -28,16 +46,15 @@ std::vector<StoredJob> select(Sqlite& sql, std::string_view rest, const Values&.
 int64_t run_of(const JobRecord& job) { return job.submit ? static_cast<int64_t>(job.submit->seconds) : job.attempt; }
 
 std::optional<StoredJob> find_run(Sqlite& sql, const JobRecord& job) {
-  auto found = select(sql, "WHERE id = ? AND run = ?", job.id, run_of(job));
-  return found.empty() ? std::nullopt : std::optional(std::move(found[0]));
+  return select_as_stored(sql, "WHERE id = ? AND run = ?", job.id, run_of(job));
 }
 
 // A workload keeps its name from one run to the next, and no node knows which run it has.
 void place_among_runs(Sqlite& sql, JobRecord& job) {
-  const auto last = select(sql, "WHERE id = ? ORDER BY run DESC LIMIT 1", job.id);
-  if (last.empty()) return;
-  const JobRecord& before = last[0].record();
-  const bool is_new = before.end && (last[0].is_final || job.start > *before.end);
+  const auto last = select_as_stored(sql, "WHERE id = ? ORDER BY run DESC LIMIT 1", job.id);
+  if (!last) return;
+  const JobRecord& before = last->record();
+  const bool is_new = before.end && (last->is_final || job.start > *before.end);
   job.attempt = before.attempt + is_new;
   job.start = std::max(job.start, is_new ? *before.end : before.attempt > 0 ? before.start : job.start);
 }
@@ -108,15 +125,15 @@ void put_node_jobs(Sqlite& sql, const std::string& node, const std::vector<JobRe
     const auto known = find_run(sql, job);
     if (known && !job.user.empty() && !known->record().user.empty() && job.user != known->record().user) continue;
     const auto end = std::exchange(job.end, std::nullopt);
-    if (known && (known->is_final || (end && has(known->record().nodes, node) && !ended.contains(known->key))))
-      continue;
-    job.nodes = {node};
+    const bool was_here = known && sql.number("SELECT 1 FROM job_nodes WHERE job = ? AND node = ?", known->key, node);
+    if (known && (known->is_final || (end && was_here && !ended.contains(known->key)))) continue;
     job.state = "RUNNING";
     if (known) {
-      job.gpus = known->record().gpus.value_or(0) + (has(known->record().nodes, node) ? 0 : job.gpus.value_or(0));
+      job.gpus = known->record().gpus.value_or(0) + (was_here ? 0 : job.gpus.value_or(0));
       job.start = std::min(job.start, known->record().start);
       keep_known(job, known->record());
     }
+    job.nodes.clear();
     const int64_t key = known && job == known->record() ? known->key : save(sql, job);
     sql.run(
         "INSERT INTO job_nodes (job, node) VALUES (?, ?) ON CONFLICT DO UPDATE SET ended = NULL WHERE ended NOT NULL",
@@ -126,8 +143,9 @@ void put_node_jobs(Sqlite& sql, const std::string& node, const std::vector<JobRe
   }
   for (const auto& [key, end] : ended) {
     sql.run("UPDATE job_nodes SET ended = ? WHERE job = ? AND node = ?", end, key, node);
-    const auto last = sql.number("SELECT max(ended) FROM job_nodes WHERE job = ? HAVING count(ended) = count(*)", key);
-    if (last) end_job(sql, select(sql, "WHERE key = ?", key).at(0), *last);
+    if (sql.number("SELECT 1 FROM job_nodes WHERE job = ? AND ended IS NULL", key)) continue;
+    end_job(sql, select(sql, "WHERE key = ?", key).at(0),
+            sql.number("SELECT max(ended) FROM job_nodes WHERE job = ?", key).value());
   }
 }
 
@@ -164,7 +182,7 @@ link::Page<link::JobView> list_jobs(Sqlite& sql, const JobFilter& filter, const 
   return page_of(
       sql.query(text, has_cursor ? to_number<double>(cursor[0]) : 1e18, has_cursor ? to_number<int64_t>(cursor[1]) : 0,
                 lower(trim(filter.search)), owner.uid, owner.user, filter.node, paging.limit + 1),
-      paging, [](const Rows& rows) { return job_at(rows).view; });
+      paging, [&](const Rows& rows) { return with_nodes(sql, job_at(rows)).view; });
 }
 
 int count_running_jobs(Sqlite& sql) {

@@ -1,5 +1,17 @@
 find_program(FUZZ_CXX clang++-19)
 
+set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+set(fuzz_options -seed=1 -timeout=60 -verbosity=0 -print_final_stats=1 -print_funcs=0)
+
+# Compiles SOURCE with Clang, and adds it to the list `objects`.
+function(instrument source object optimisation)
+  add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CXX} -std=c++20 ${optimisation} -gline-tables-only ${flags} -w -fPIE
+            -D_GLIBCXX_ASSERTIONS -DTOML_HEADER_ONLY=0 "-DGPUWARD_VERSION=\"0\"" -ffunction-sections
+            -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${source} -o ${object})
+  set(objects ${objects} ${object} PARENT_SCOPE)
+endfunction()
+
 # gpuward_fuzzer(NAME [SEEDER TOOL] SOURCES ... [LIBRARIES ...]): NAME.cpp under libFuzzer, ASan and UBSan, which ctest
 # runs for some seconds. SOURCES are the files of src/ whose code it runs, and are built again with Clang. TOOL is given a
 # directory to put the first inputs in.
@@ -14,18 +26,12 @@ function(gpuward_fuzzer name)
     return()
   endif()
 
-  set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   set(here ${CMAKE_CURRENT_BINARY_DIR}/${name})
   file(MAKE_DIRECTORY ${here})
   list(TRANSFORM ARG_SOURCES PREPEND src/)
   foreach(source tests/fuzz/${name}.cpp ${ARG_SOURCES})
     string(MAKE_C_IDENTIFIER ${source} object)
-    set(object ${here}/${object}.o)
-    add_custom_command(OUTPUT ${object} DEPENDS ${PROJECT_SOURCE_DIR}/${source} DEPFILE ${object}.d VERBATIM
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CXX} -std=c++20 -O1 -gline-tables-only ${flags} -w -D_GLIBCXX_ASSERTIONS -ffunction-sections
-              -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${object}.d -c ${PROJECT_SOURCE_DIR}/${source}
-              -o ${object})
-    list(APPEND objects ${object})
+    instrument(${PROJECT_SOURCE_DIR}/${source} ${here}/${object}.o -O1)
   endforeach()
   set(program ${PROJECT_BINARY_DIR}/bin/fuzz-${name})
   list(TRANSFORM ARG_LIBRARIES PREPEND -l)
@@ -40,8 +46,7 @@ function(gpuward_fuzzer name)
     set(seeder $<TARGET_FILE:${ARG_SEEDER}>)
   endif()
   add_test(NAME Fuzz.${name} WORKING_DIRECTORY ${here} COMMAND sh -ec
-    "rm -rf corpus; mkdir corpus; \"$0\" corpus; exec \"$1\" -seed=1 -max_total_time=8 -timeout=60 -verbosity=0 -print_final_stats=1 corpus"
-    ${seeder} ${program})
+    "rm -rf corpus; mkdir corpus; \"$0\" corpus; exec \"$@\" corpus" ${seeder} ${program} ${fuzz_options} -max_total_time=8)
   set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzz)
 endfunction()
 
@@ -74,3 +79,41 @@ set_target_properties(fuzz-text-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 gpuward_fuzzer(otlp SEEDER fuzz-text-seeder SOURCES sinks/labeller.cpp sinks/otlp.cpp sinks/record.cpp core/text.cpp)
 gpuward_fuzzer(slurm_rows SEEDER fuzz-text-seeder SOURCES slurm/rows.cpp slurm/values.cpp slurm/hostlist.cpp os/lines.cpp os/zone.cpp
                                                           core/text.cpp core/time.cpp LIBRARIES cctz)
+
+# The targets of parsers.cpp share one program. Only the parsers' files are instrumented, a folder's as one, and the rest
+# comes from the usual libraries.
+add_library(fuzz-parsers-lint OBJECT EXCLUDE_FROM_ALL parsers.cpp)
+target_link_libraries(fuzz-parsers-lint PRIVATE compat traces)
+if(NOT FUZZ_CXX)
+  return()
+endif()
+instrument(${CMAKE_CURRENT_SOURCE_DIR}/parsers.cpp ${CMAKE_CURRENT_BINARY_DIR}/parsers.o -O0)
+foreach(folder "checks: bandwidth bmc disks gpu_limits manifest probe" "collectors: sdiag" "compat: options"
+    "config: hosts load" "core: address ids json text time" "fabric: ethtool lldpctl pci priority_counters qos_text queue_pairs"
+    "fleet: allocation calendar chargeback fault_trace sacct sacct_values saved_table" "gpu: dcgm/*" "hook: protocol"
+    "host: air io storage system" "importer: *" "kernel: *" "kube: devices" "link: batch ranks" "os: gzip lines text_source"
+    "series: *" "slurm: cgroup client conf hostlist job_table values" "switches: eapi eos_config reader sonic" "traces: *")
+  string(REGEX MATCHALL "[^: ]+" files ${folder})
+  list(POP_FRONT files name)
+  list(TRANSFORM files REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/${name}/\\0.cpp")
+  file(GLOB files ${files})
+  list(TRANSFORM files REPLACE ".+" "#include \"\\0\"\n")
+  string(JOIN "" text ${files})
+  file(CONFIGURE OUTPUT united/${name}.cpp CONTENT ${text})
+  instrument(${CMAKE_CURRENT_BINARY_DIR}/united/${name}.cpp ${CMAKE_CURRENT_BINARY_DIR}/united/${name}.o -O0)
+endforeach()
+gpuward_tool(fuzz-parsers SOURCES ${objects} USES compat traces)
+set_target_properties(fuzz-parsers PROPERTIES LINKER_LANGUAGE CXX
+  CXX_LINKER_LAUNCHER "${CMAKE_CURRENT_SOURCE_DIR}/link-with;${FUZZ_CXX}")
+target_link_options(fuzz-parsers PRIVATE ${flags} LINKER:--allow-multiple-definition)
+
+file(READ parsers.cpp parsers)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS parsers.cpp)
+string(REGEX MATCHALL "{\"[a-z_]+\",[ \n]+\\[\\]" targets "${parsers}")
+foreach(target ${targets})
+  string(REGEX MATCH "[a-z_]+" name ${target})
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_test(NAME Fuzz.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name}
+    COMMAND sh -c "rm -rf corpus; exec \"$@\" corpus" sh $<TARGET_FILE:fuzz-parsers> ${fuzz_options} -runs=5000 -max_total_time=3)
+  set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzz ENVIRONMENT GPUWARD_FUZZ_TARGET=${name})
+endforeach()

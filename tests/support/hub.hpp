@@ -19,6 +19,7 @@ class TestHub {
   void start() { running_.emplace(path()); }
   void stop() { running_.reset(); }
   void kill();
+  void signal(int number) { running_->process().signal(number); }
 
   // A `token` of nothing sends no credential.
   os::HttpClient::Reply call(const std::string& route, const std::string& token = "",

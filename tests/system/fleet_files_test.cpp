@@ -167,6 +167,14 @@ TEST_F(FleetFiles, EachRunOfARequeuedJobCountsOnceEvenAcrossFiles) {
   EXPECT_EQ(Json({bill["gpu_hours"], bill["rows"][0]["node_fail_gpu_hours"]}), (Json{5, 2}));
 }
 
+TEST_F(FleetFiles, AJobWhoseIdBecameARealNumberIsNoStep) {
+  const std::string rest =
+      "|a|COMPLETED|2026-01-01T00:00:00|2026-01-01T00:00:00|2026-01-01T01:00:00|3600.0|gres/gpu=1|x\n";
+  const std::string jobs = table("1.0|al" + rest + "1.0|" + rest + "  \n2|al" + rest + "2.0|" + rest);
+  Json usage = answer({"usage", "--from", jobs, "--utilization", saved("JobID,utilization\n1,0.5\n2.0,1\n")});
+  EXPECT_EQ(Json({usage["gpu_hours"], usage["used_gpu_hours"]}), (Json{2, 1.5}));
+}
+
 TEST_F(FleetFiles, ADayOnWhichTheClocksChangeHasItsTrueLength) {
   const std::string path =
       table("1|al|a|COMPLETED|2025-10-25T00:00:00|2025-10-25T00:00:00|2025-10-28T00:00:00|262800|gres/gpu=1|x\n");

@@ -3,14 +3,16 @@ import { useMemo, useState } from "preact/hooks";
 import { useWidth } from "../charts/use-width";
 import { counted, dotted, naturalOrder, percent, whole } from "../format";
 import type { NodeView } from "../model/api";
-import { Search } from "../ui/controls";
+import { Pager, Search } from "../ui/controls";
 import { Empty, Panel } from "../ui/panel";
 import { type Pointer, Reading, Tooltip } from "../ui/tooltip";
+import { useSlice } from "../ui/use-slice";
 import { VERDICT_WORDS, VerdictIcon } from "../ui/verdict";
 import { currentUtilisations, meanUtilisation, StateTags, stateText } from "./node-state";
 import { nodeHref } from "./route";
 
 const MOST_LARGE_TILES = 48;
+const MOST_TILES = 1024;
 const MOST_LINES = 3;
 
 interface Filter {
@@ -136,13 +138,14 @@ function Tiles({ nodes }: { nodes: NodeView[] }): VNode {
 export function ClusterMap({ nodes }: { nodes: NodeView[] }): VNode {
   const [search, setSearch] = useState("");
   const [filter, setFilter] = useState<Filter | null>(null);
-  const shown = useMemo(
+  const found = useMemo(
     () =>
       nodes
         .filter((node) => node.name.toLowerCase().includes(search.toLowerCase()) && (filter?.matches(node) ?? true))
         .sort((a, b) => naturalOrder(a.name, b.name)),
     [nodes, search, filter],
   );
+  const { shown, paging } = useSlice(found, MOST_TILES);
   return (
     <Panel
       title="Nodes"
@@ -166,6 +169,7 @@ export function ClusterMap({ nodes }: { nodes: NodeView[] }): VNode {
       ) : (
         <Empty>{nodes.length > 0 ? "No node matches." : "No agent has reported yet."}</Empty>
       )}
+      <Pager {...paging} />
     </Panel>
   );
 }

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/result.hpp"
+#include "core/text.hpp"
+
+namespace gpuward::cli {
+
+// A command as its parser knows it.
+struct Help {
+  struct Option {
+    Strings flags;  // None for an argument that has only its place.
+    std::string value;
+    std::string description;
+    Strings choices;
+  };
+
+  std::string path;  // "gpuward fleet hold"
+  std::string description;
+  std::string footer;
+  std::vector<Option> options;
+  std::vector<Help> commands;
+};
+
+std::string bash_completion(const Help& top);
+// A page in man1 for each command, and the config's in man5.
+Result<> write_manual(const Help& top, const std::string& directory);
+
+}  // namespace gpuward::cli

@@ -1,0 +1,83 @@
+#include "cli/installation.hpp"
+
+#include <unistd.h>
+
+#include "config/scheduler.hpp"
+#include "gpu/dcgm/diag.hpp"
+#include "link/client.hpp"
+#include "link/ranks.hpp"
+#include "nccl/job_directories.hpp"
+#include "os/channel.hpp"
+#include "os/paths.hpp"
+
+namespace gpuward::cli {
+namespace {
+
+std::string lacking_files() {
+  Strings missing;
+  for (const auto* file :
+       {"bin/gpuward-prolog", "bin/gpuward-epilog", "bin/gpuward-periodic", "bin/gpuward-task-prolog",
+        "libexec/gpuward/gpuward-nvml", "libexec/gpuward/gpuward-hook-worker", "lib/libnccl-profiler-gpuward.so"}) {
+    const std::string path = fmt::format("{}/{}", os::install_prefix(), file);
+    if (access(path.c_str(), path.ends_with(".so") ? R_OK : X_OK) != 0) missing.push_back(path);
+  }
+  return missing.empty() ? "" : fmt::format("cannot use {}; install gpuward again", join(missing, ", "));
+}
+
+std::string lacking_reading(const Assessment& assessment, std::string_view check) {
+  for (const auto& found : assessment.findings) {
+    if (found.check == check && (found.rule == Rule::Unknown || found.rule == Rule::GpuDriver)) return found.summary;
+  }
+  return check == "gpu" && assessment.gpus.empty() ? "no GPU was found; is the driver installed?" : "";
+}
+
+std::string lacking_state(const os::Root& root) {
+  std::string directory = os::parent_of(root / os::paths::kState);
+  while (!os::exists(directory)) directory = os::parent_of(directory);
+  if (access(directory.c_str(), W_OK) == 0) return "";
+  return fmt::format("cannot write in {}, so no node would be drained; run as root", directory);
+}
+
+std::string lacking_scheduler(const Config& config, const os::Root& root, const std::string& node) {
+  const auto scheduler = open_scheduler(config, root);
+  if (!scheduler || !scheduler->is_there())
+    return "Slurm's commands were not found; set slurm.bin_dir, or remediation.scheduler for Kubernetes";
+  const auto status = scheduler->node(node, os::Deadline::in(10));
+  return status ? "" : status.error() + "; see slurm.node_name";
+}
+
+// An empty report of ranks tries the address, the certificate and the token, and the hub keeps nothing of it.
+std::string lacking_hub(const Config& config, const os::Root& root, const std::string& node) {
+  if (config.hub.url.empty()) return "hub.url is not set, so there are no report cards and no `gpuward why`";
+  const auto answer = link::Client::of_node(config.hub, root, config.agent.token_file)
+                          .post("ranks", link::encode_ranks({node, 10}), os::Deadline::in(10));
+  return answer ? "" : answer.error();
+}
+
+}  // namespace
+
+std::vector<InstalledItem> check_installation(const Config& config, const os::Root& root,
+                                              const Assessment& assessment) {
+  const auto plugin_room = nccl::check_job_directories(root);
+  const bool has_agent = os::Channel::connect(root / os::paths::kAgentSocket).has_value();
+  return {{"files", lacking_files()},
+          {"driver", lacking_reading(assessment, "gpu")},
+          {"kernel-log", lacking_reading(assessment, "kernel")},
+          {"state", lacking_state(root)},
+          {"scheduler", lacking_scheduler(config, root, assessment.node)},
+          {"agent", has_agent ? "" : "it is not running; `systemctl enable --now gpuward-agent`", false},
+          {"hub", lacking_hub(config, root, assessment.node), !config.hub.url.empty()},
+          {"nccl-directory", plugin_room ? "" : plugin_room.error(), !config.nccl.partitions.empty()},
+          {"dcgm", gpu::find_dcgmi(root, config.dcgm) ? "" : "there is no dcgmi, so there are no diagnostics", false}};
+}
+
+std::string installation_text(const std::vector<InstalledItem>& items) {
+  std::string text = "\nThis installation:\n";
+  for (const auto& [item, lack, is_needed] : items) {
+    const char* state = lack.empty() ? "ok" : is_needed ? "MISSING" : "optional";
+    text += fmt::format("  {:8}  {}{}\n", state, item, lack.empty() ? "" : ": " + printable(lack, 400));
+  }
+  return text;
+}
+
+}  // namespace gpuward::cli

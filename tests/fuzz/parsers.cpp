@@ -1,0 +1,274 @@
+// The parsers that need no harness of their own. GPUWARD_FUZZ_TARGET chooses one, whose first inputs go into ./corpus.
+// Each must give an answer or an error for any bytes: no crash, exception, hang or undefined behaviour.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "checks/gpus.hpp"
+#include "checks/hardware.hpp"
+#include "collectors/sdiag.hpp"
+#include "compat/options.hpp"
+#include "config/config.hpp"
+#include "core/address.hpp"
+#include "diagnosis/diagnosis.hpp"
+#include "fabric/ethtool.hpp"
+#include "fabric/lldpctl.hpp"
+#include "fabric/nic.hpp"
+#include "fabric/pci.hpp"
+#include "fabric/priority_counters.hpp"
+#include "fabric/qos_text.hpp"
+#include "fabric/queue_pairs.hpp"
+#include "fleet/chargeback.hpp"
+#include "fleet/diag_record.hpp"
+#include "fleet/reliability.hpp"
+#include "fleet/rollout_record.hpp"
+#include "fleet/sacct.hpp"
+#include "gpu/dcgm/diag.hpp"
+#include "gpu/dcgm/dmon.hpp"
+#include "gpu/dcgm/profiling.hpp"
+#include "hook/protocol.hpp"
+#include "host/air.hpp"
+#include "host/io.hpp"
+#include "importer/card.hpp"
+#include "kernel/saved_log.hpp"
+#include "kube/devices.hpp"
+#include "link/batch.hpp"
+#include "link/ranks.hpp"
+#include "os/gzip.hpp"
+#include "os/http_client.hpp"
+#include "remediation/state.hpp"
+#include "series/codec.hpp"
+#include "slurm/cgroup.hpp"
+#include "slurm/client.hpp"
+#include "slurm/conf.hpp"
+#include "slurm/hostlist.hpp"
+#include "slurm/job_table.hpp"
+#include "switches/reader.hpp"
+#include "traces/traces.hpp"
+
+namespace gpuward {
+namespace {
+
+using Text = const std::string&;
+
+// The input is also in this file, for the readers that take a path.
+const int kInput = memfd_create("input", 0);
+const std::string kPath = fmt::format("/proc/self/fd/{}", kInput);
+
+template <class... Results>
+void drop(const Results&...) {}
+
+struct Target {
+  std::string_view name;
+  void (*run)(Text);
+  Strings seeds;
+};
+
+std::string a_block() {
+  series::BlockBuilder builder;
+  builder.set_times({1000, 2000, 3001});
+  builder.values_of({"m", 0.1}, {{"gpu", "0"}}) = {1, NAN, 2.5};
+  return series::decompress(series::encode(builder.take()), 1 << 20).value();
+}
+
+std::vector<Target> all_targets() {
+  const Finding fault = finding(Rule::Xid, "0", "text").with("code", 48);
+  const std::string report =
+      link::encode_report({.findings = {fault}, .gpus = {{}}, .jobs = {{.id = "1"}}, .tenures = {{}}});
+  return {
+      {"kernel_log",
+       [](Text text) {
+         kernel::Digest digest;
+         kernel::ScanTotals totals;
+         drop(kernel::scan_saved_log(kPath, digest, totals, {[](auto) {}, [](auto) { return false; }}));
+         if (const auto record = kernel::parse_record(text)) digest.add_message(record->message, {});
+         drop(digest.findings(1.8e9));
+       },
+       {"4,1,900,-;NVRM: Xid (PCI:0000:19:00): 48, pid=1, name=python, DBE",
+        "Jan  5 10:00:00 n1 kernel: [1.5] nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32\n",
+        "[Mon Jan  5 10:00:00 2026] pcieport 0000:00:01.0: PCIe Bus Error: severity=Uncorrected (Fatal)\n",
+        R"({"MESSAGE":"NVRM: Xid (PCI:0000:19:00): 79, off","_TRANSPORT":"kernel","__REALTIME_TIMESTAMP":"1"})",
+        "2026-01-05T10:00:00+00:00 n1 kernel: Out of memory: Killed process 7 (x)\nmce: [Hardware Error]: CPU 1\n"}},
+      {"text_file",
+       [](Text text) {
+         auto lines = os::LineReader::open(kPath);
+         while (lines && lines->next()) {
+         }
+         drop(os::gunzip(text, 1 << 20));
+       },
+       {os::gzip("a\r\nb"),
+        std::string("\xff\xfe"
+                    "a\0\x3d\xd8\0\xde",
+                    8),
+        "\xef\xbb\xbf"
+        "a\rb"}},
+      {"telemetry",
+       [](Text) { drop(importer::card_from_files({kPath}, {.interval_s = 1}, {})); },
+       {"timestamp, index, utilization.gpu [%], memory.used [MiB]\n2026/01/05 10:00:00.000, 0, 5 %, 10 MiB\n2026/01/05 "
+        "10:00:01.000, 0, [N/A], 1\n",
+        "time;host;gpu;power\n05.01.2026 10:00;n1;0;\"1.000,5\"\n",
+        "#Entity SMACT POWER\nID\nGPU 0 0.5 100\nGPU 0 N/A 1\n",
+        R"([{"timestamp":1767607200000,"hostname":"n","gpu_id":0,"sm_active":0.5}])",
+        R"({"data":{"result":[{"metric":{"__name__":"DCGM_FI_DEV_GPU_UTIL","gpu":"0"},"values":[[1767607200,"5"]]}]}})"}},
+      {"trace",
+       [](Text) { drop(traces::analyse_files({kPath}, {})); },
+       {"rank,op,start_us,end_us,comm,seq\n0,AllReduce,1,5,a,0\n1,AllReduce,4,5,a,0\n0,AllReduce,6,9,a,1\n1,AllReduce,"
+        "8,9,a,1\n",
+        R"({"version":"2.4","pg_config":{"0":{"name":"0","ranks":"[0, 1]"}},"entries":[{"process_group":["0",""],"collective_seq_id":1,"profiling_name":"nccl:all_reduce","state":"scheduled","input_sizes":[[4]]}]})"}},
+      {"sacct",
+       [](Text) {
+         const fleet::Period period{0, 1'800'000'000};
+         fleet::Bill bill(period, "account", {.rate = 1}, fleet::read_utilizations(kPath).value_or(nullptr));
+         drop(fleet::SacctReader({period, "account"}, [&](const fleet::Allocation& held) {
+                bill.add(held);
+              }).read_file(kPath));
+         drop(fleet::text_of(bill.usage()), fleet::csv_of(bill.chargeback(), "rows"));
+       },
+       {"JobID|User|Account|Start|End|ElapsedRaw|AllocTRES|utilization\n1|u|a|2026-01-05T10:00:00|Unknown|60|gres/"
+        "gpu:1g.10gb=1,node=1|0.5\n",
+        "JobID;Account;Start;Elapsed;AllocTRES\n1;a;13.01.2026 10:00;1-02:03:04;\"gres/gpu=2\"\n"}},
+      {"fault_trace",
+       [](Text) {
+         if (auto faults = fleet::read_fault_trace(kPath)) drop(fleet::reliability_of({*faults, 400, 10}, {}));
+       },
+       {"node_id,event_time,event_type,Level\na,1,fault_start,x\na,2,fault_end,x\n",
+        R"([{"node_id":"a","event_time":1,"event_type":"fault_start","fault_type":{"Class":"GPU"}}])"}},
+      {"words",
+       [](Text text) {
+         static os::Zone zone;
+         fleet::CostSettings cost;
+         drop(fleet::read_window(text), fleet::read_period({text}, zone), fleet::read_period({"", text}, zone),
+              fleet::set_rate(text, cost), parse_address(text), parse_pci_address(text), os::url_decoded(text),
+              importer::parse_mapping(text), slurm::job_key_of(text), kube::pod_of(text),
+              fabric::priority_counter(text), slurm::expand_indices(text),
+              compat::parse_options({compat::text_option("-c --cluster"), compat::flag_option("--once")},
+                                    compat::shell_words(text), compat::Until::End));
+       },
+       {"Mon-Fri 22:00-06:00", "2026-01-05T10:00", "a100=2.5", "::ffff:192.0.2.1", "0000:19:00.0", "a%20b",
+        "3=power:mW", "0::/system.slice/slurmstepd.scope/job_1/step_0",
+        "0::/kubepods/pod0a1b2c3d-0000-4000-8000-000000000001", "tx_prio3_pause_duration", "-c 'a b' --once \"\\\"\""}},
+      {"hostlist", [](Text text) { drop(slurm::expand_hostlist(text)); }, {"gpu[01-04,7],a[1-2]b[3-4]"}},
+      {"config",
+       [](Text text) { drop(parse_config(text, "file", "gpu1"), checks::parse_manifest(text)); },
+       {"gpu.count = 8\npower.windows = ['Sat']\n[[hosts]]\nmatch = ['gpu[1-2]', '/^a/']\ncost.rates = {a = "
+        "1}\n[[sink]]\nkind = 'stdout'\n",
+        R"({"pci":{"0000:19:00.0":{"slot":"a","type":"gpu","link_speed":"16 GT/s","link_width":16}},"ib":{},"eth":{},"disks":{}})"}},
+      {"slurm_output",
+       [](Text text) {
+         const auto conf = slurm::parse_conf(text);
+         std::vector<JobRecord> jobs{{.id = "1"}};
+         drop(slurm::gres_order(conf, "gpu1"), slurm::advise({"", conf}, "/bin"), slurm::parse_nodes(text),
+              slurm::parse_gres_indices(text, "gpu1"), slurm::parse_queue(text), slurm::parse_accounting(text),
+              slurm::parse_texts(text, "@", jobs), collectors::parse_sdiag(text));
+       },
+       {"NodeName=gpu[1-2] Name=gpu File=/dev/nvidia[0-7] # c\nProlog=\"a b\" \\\n PrologFlags=Alloc\n",
+        "gpu1|idle+drain|1767607200|why\n", "  Nodes=gpu[1-2] CPU_IDs=0 GRES=gpu:h100:2(IDX:0-1)\n",
+        "1|1|N/A|0|alice|train|RUNNING|1|2|3|gpu[1-2]|gres/gpu=2|0\n", "@1@name@a@\n",
+        "Jobs submitted: 5\nMain schedule statistics (microseconds):\n\tLast cycle:   3\n"}},
+      {"dcgm",
+       [](Text text) {
+         gpu::DmonParser dmon;
+         for (const auto line : lines(text)) drop(dmon.parse(line));
+         drop(gpu::judge_diag(text, {}), gpu::parse_exporter_scrape(text), checks::judge_dcgm_link_states(text),
+              checks::judge_dcgm_link_errors(text, 0, {{"a", 1}}));
+       },
+       {"#Entity MNNUM SMACT\nID\nGPU 0 0 0.5\nGPU-I 1 N/A 1\n",
+        "DCGM_FI_PROF_SM_ACTIVE{gpu=\"0\",UUID=\"a\\\"\",GPU_I_ID=\"1\"} 0.5\n",
+        R"({"DCGM GPU Diagnostic":{"test_categories":[{"tests":[{"name":"M","results":[{"gpu_id":1,"status":"Fail","warnings":[{"warning":"w"}]}]}]}]}})",
+        "GPUs:\n    gpuId 0:\n        U D _\n", R"({"body":{"Link 0":{"children":{"a":{"value":"2"}}}}})"}},
+      {"nic_text",
+       [](Text text) {
+         drop(fabric::parse_qos_text(text, ""), fabric::parse_lldpctl(text), fabric::parse_queue_pairs(text),
+              fabric::parse_statistics(text), fabric::acs_control_in(text), fabric::read_declared_tree(kPath));
+       },
+       {"Priority trust state: dscp\nprio:3 dscp:26,24,\nPFC configuration:\n\tenabled 0 0 0 1 0 0 0 0\ntc: 0 "
+        "ratelimit: unlimited, tsa: ets, bw: 50%\n",
+        "prio-pfc 0:off 3:on\ndscp-prio 26:3\n", "NIC statistics:\n rx_prio3_pause: 1\n",
+        R"([{"ifname":"mlx5_0","port":1,"lqpn":5,"pid":7}])",
+        R"({"lldp":{"interface":{"e0":{"chassis":{"s":{}},"port":{"id":{"value":"E1"}},"unknown-tlvs":{"unknown-tlv":{"oui":"00,80,C2","subtype":"11","value":"08,08"}}}}}})",
+        R"(<system><cpu numaid="0"><pci busid="0000:19:00.0" class="0x030200" link_width="16"/></cpu></system>)"}},
+      {"switch_files",
+       [](Text text) {
+         switches::Switch into;
+         drop(switches::read_saved_switch(text, into));
+       },
+       {"hostname l\nqos map dscp 24 26 to traffic-class 3\ninterface Ethernet1-3\n   mtu 9214\n   "
+        "priority-flow-control on\n   priority-flow-control priority 3 no-drop\n"
+        "   tx-queue 3\n      random-detect ecn minimum-threshold 1 kbytes maximum-threshold 2 kbytes "
+        "max-mark-probability 5\n",
+        R"({"PORT":{"Ethernet0":{"mtu":"9100","speed":"1"}},"PORT_QOS_MAP":{"Ethernet0":{"pfc_enable":"3,4","dscp_to_tc_map":"A"}},"DSCP_TO_TC_MAP":{"A":{"26":"3"}}})",
+        R"({"jsonrpc":"2.0","result":[{"interfaceCounters":{"Ethernet1":{"rxFrames":1}}}]})"}},
+      {"tool_output",
+       [](Text text) {
+         host::Air air;
+         host::add_bmc_sensors(text, air);
+         drop(checks::judge_smart({}, text), checks::judge_bmc_events(text, 0), checks::judge_bmc_sensors(text),
+              kube::read_assignments(text), checks::judge_bandwidth(os::Output{1, text}, "", {}),
+              checks::judge_probes({{{}, text}}, {}));
+       },
+       {"1,Inlet Temp,Temperature,24.00,C,'OK'\n2,Fan1,Fan,1,RPM,'At or Below'\n",
+        "1 | 01/18/2023 | 1:00 | Power Supply | AC lost | Asserted\n",
+        R"({"nvme_smart_health_information_log":{"critical_warning":1,"percentage_used":90}})",
+        "# nThread 1\n# Avg bus bandwidth : 5\n",
+        R"({"Data":{"PodDeviceEntries":[{"PodUID":"p","ResourceName":"nvidia.com/gpu","DeviceIDs":{"0":["a::1"]}}]}})"}},
+      {"proc",
+       [](Text) {
+         const os::Root root("root");
+         for (const auto* file : {"/proc/stat", "/proc/meminfo", "/proc/loadavg", "/proc/diskstats",
+                                  "/proc/self/mountinfo", "/proc/self/mountstats"})
+           drop(os::make_directories(root / "/proc/self"), unlink((root / file).c_str()),
+                symlink(kPath.c_str(), (root / file).c_str()));
+         drop(host::read_system(root), host::read_io(root), host::read_mounts(root));
+       },
+       {"cpu  1 2 3 4 5 6 7 8 0 0\ncpu0 1\nMemTotal: 1 kB\nMemAvailable: 1 kB\n",
+        "25 1 259:2 / /a\\040b rw shared:1 - ext4 /dev/a rw\n", " 8 0 sda 1 2 3 4 5 6 7 8\n",
+        "device a:/b mounted on /c with fstype nfs4\n\tbytes:\t1 2 3 4 5 6 7 8\n"}},
+      // Inside the compression, whose checksum would stop every change.
+      {"block", [](Text text) { drop(series::decode(series::compress(text)), series::decode(text)); }, {a_block()}},
+      {"wire",
+       [](Text text) {
+         drop(link::decode_batch(text), link::decode_report(text), link::decode_parts(text), link::decode_ranks(text),
+              hook::decode_request(text), hook::decode_reply(text), fabric::decode_fabric(text));
+       },
+       {report, link::encode_batch({"n", {{link::Record::Kind::Report, "s", 1, "x"}}}),
+        link::encode_parts({1, {{"gpu"}}}), link::encode_ranks({"n", 1, {{.job = {"c", "1"}, .ranks = {{}}}}}),
+        hook::encode(hook::Request{"prolog"}), fabric::encode_fabric({.nics = {{}}})}},
+      {"stored",
+       [](Text text) {
+         drop(remediation::decode_state(text), slurm::decode_jobs(text), report::decode_card(text),
+              diagnosis::decode_diagnosis(text), fleet::decode_rollout(text), fleet::decode_diag(text),
+              fleet::decode_view(text));
+       },
+       {remediation::encode_state({}), slurm::encode_jobs({{}}), report::encode_card({}),
+        diagnosis::encode_diagnosis({}), fleet::encode_rollout({.nodes = {{"n"}}}), fleet::encode_diag({{"n", {{}}}}),
+        fleet::encode_view(fleet::view_of({.nodes = {{"n"}}}))}}};
+}
+
+void (*chosen)(Text) = nullptr;
+
+}  // namespace
+}  // namespace gpuward
+
+// GCC, which built the rest of the program, gives an empty member of nlohmann's map no room, and Clang does.
+extern "C" const char* __asan_default_options() { return "new_delete_type_mismatch=0"; }  // NOLINT
+
+extern "C" int LLVMFuzzerInitialize(int*, char***) {
+  using namespace gpuward;
+  for (const auto& target : all_targets()) {
+    if (target.name != os::environment_variable("GPUWARD_FUZZ_TARGET")) continue;
+    chosen = target.run;
+    for (int number = 0; const auto& seed : target.seeds) {
+      if (!os::replace_file(fmt::format("corpus/{}", number++), seed, 0644, os::Durability::Volatile)) abort();
+    }
+    return 0;
+  }
+  fmt::print(stderr, "GPUWARD_FUZZ_TARGET names no target of tests/fuzz/parsers.cpp\n");
+  exit(3);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace gpuward;
+  if (ftruncate(kInput, 0) != 0 || pwrite(kInput, data, size, 0) != static_cast<ssize_t>(size)) abort();
+  chosen({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
