@@ -10,7 +10,7 @@ void bench_hub(const Options& options) {
   BenchHub hub;
   PlayedCluster cluster(hub, {512, kHistorySeconds + 60}, record_an_agent(options));
   cluster.play(kHistorySeconds, false);
-  cluster.play(40, true);  // The hub catches up with that.
+  cluster.settle(hub);
 
   const double cpu_before = cpu_seconds(hub.pid());
   const double started = os::uptime();

@@ -11,6 +11,7 @@
 #include "series/codec.hpp"
 #include "sinks/remote_write.hpp"
 #include "store/spool.hpp"
+#include "store/sqlite.hpp"
 
 namespace gpuward::bench {
 namespace {
@@ -141,6 +142,18 @@ void PlayedCluster::catch_up() {
   for (const int most = played_s_ + 4 * plan_.history_s; time_ + kBatchSeconds < os::now().wall;
        play(kBatchSeconds, false)) {
     if (played_s_ > most) throw std::runtime_error("this machine cannot play that many nodes in real time");
+  }
+}
+
+void PlayedCluster::settle(const BenchHub& hub) {
+  constexpr double kChunkSeconds = 300;
+  const auto is_behind = [&] {
+    return store::Sqlite(hub.database())
+        .number("SELECT 1 FROM pieces WHERE first_ms < ? LIMIT 1", (time_ - kChunkSeconds - 4 * kBatchSeconds) * 1000);
+  };
+  const auto patience = os::Deadline::in(10 * kMinute);
+  for (play(3 * kBatchSeconds, true); is_behind(); play(kBatchSeconds, true)) {
+    if (patience.passed()) throw std::runtime_error("the hub compacts more slowly than the samples come");
   }
 }
 

@@ -43,6 +43,8 @@ class PlayedCluster {
   void play(int seconds, bool in_real_time);
   // As fast as it can, until it has caught up with the clock.
   void catch_up();
+  // In real time, until the hub has compacted the history that came faster than any cluster sends it.
+  void settle(const BenchHub& hub);
 
   double values(int64_t sim::PlayedNode::* count = &sim::PlayedNode::values) const;
   int seconds_played() const { return played_s_; }

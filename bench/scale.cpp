@@ -125,7 +125,7 @@ double measure_size(size_t nodes, const series::Block& recorded, const BenchSlur
   PlayedCluster cluster(hub, {nodes, store ? 130 : 300, nodes / 4, store ? store->url : ""},
                         store ? series::Block{} : recorded);
   cluster.catch_up();
-  cluster.play(30, true);
+  cluster.settle(hub);
   const auto cpu = [&] { return std::pair(cpu_seconds(hub.pid()), store ? cpu_seconds(store->child.pid()) : 0); };
   const auto [hub_before, store_before] = cpu();
   const double started = os::uptime();

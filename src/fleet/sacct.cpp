@@ -156,7 +156,15 @@ struct SacctReader::State {
     return read_gpu_job(cells, line, *seconds);
   }
 
+  uint64_t run_of(Cells cells) const {
+    const std::hash<std::string_view> hash;
+    return hash(cell(cells, at.id)) + 0x9e3779b97f4a7c15 * hash(cell(cells, at.submit ? at.submit : at.start)) +
+           (at.cluster ? 31 * hash(cell(cells, at.cluster)) : 0);
+  }
+
   Result<> read_gpu_job(Cells cells, size_t line, int64_t seconds) {
+    const uint64_t run = run_of(cells);
+    seen.expect(run);
     const auto start = at.start ? time_in(cells, at.start, "Start") : TimeReader::Time{1, true};
     if (!start) return failure(start);
     const auto id = cell(cells, at.id);
@@ -178,9 +186,6 @@ struct SacctReader::State {
     last_start = from;
     last_end = to;
 
-    const std::hash<std::string_view> hash;
-    const uint64_t run = hash(id) + 0x9e3779b97f4a7c15 * hash(cell(cells, at.submit ? at.submit : at.start)) +
-                         (at.cluster ? 31 * hash(cell(cells, at.cluster)) : 0);
     const auto before = seen.widen(run, {static_cast<uint32_t>(from), static_cast<uint32_t>(to)});
     if (before.end == 0) {
       ++jobs;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -14,6 +17,9 @@ class SpansSeen {
     uint32_t start = 0;
     uint32_t end = 0;
   };
+
+  // Starts fetching what `widen` will need, since a table this large is in no cache.
+  void expect(uint64_t run) const { __builtin_prefetch(&slots_[first_place(run)]); }
 
   // Widens the run's span to hold this one, and gives what it was: empty, for a run that is new.
   Span widen(uint64_t run, Span span) {
@@ -34,14 +40,28 @@ class SpansSeen {
     Span span;
   };
 
+  // Small pages would cost a fault for every 256 slots, and a miss of the TLB for every run.
+  static std::vector<Slot> empty_slots(size_t count) {
+    constexpr size_t kHugePage = 2 << 20;
+    std::vector<Slot> slots;
+    slots.reserve(count);
+    void* start = slots.data();
+    size_t bytes = count * sizeof(Slot);
+    if (std::align(kHugePage, kHugePage, start, bytes) != nullptr) madvise(start, bytes, MADV_HUGEPAGE);
+    slots.resize(count);
+    return slots;
+  }
+
+  size_t first_place(uint64_t run) const { return run >> 1 & (slots_.size() - 1); }
+
   Slot& slot_of(uint64_t run) {
-    size_t at = run >> 1 & (slots_.size() - 1);
+    size_t at = first_place(run);
     while (slots_[at].run != 0 && slots_[at].run != run) at = (at + 1) & (slots_.size() - 1);
     return slots_[at];
   }
 
   void grow() {
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+    for (const Slot& slot : std::exchange(slots_, empty_slots(2 * slots_.size()))) {
       if (slot.run != 0) slot_of(slot.run) = slot;
     }
   }
