@@ -14,8 +14,10 @@ test("the map has every node over several API pages, and says each one's state i
     await new MadeUpHub(1100).open(page);
     await link(page, "gpu003 · Critical · drained").hover();
     await shows(page.getByRole("tooltip"), "gpuward: gpu.xid GPU 3 (Xid 48)");
-    assert.equal(await page.locator(".tile").count(), 1100);
+    assert.equal(await page.locator(".tile").count(), 1024);
     await link(page, "gpu008 · Unknown · agent silent").waitFor();
+    await panel(page, "Nodes").getByRole("button", { name: "Next" }).click();
+    assert.equal(await page.locator(".tile").count(), 1100 - 1024);
     await button(page, "Drained 24").click();
     assert.equal(await page.locator(".tile").count(), 24);
     await page.getByLabel("Find a node").fill("gpu010");
