@@ -13,7 +13,9 @@ tidy() {
     sed "s|$PWD||g" | sha256sum | cut -c 1-40)
   [[ ! -e $cache/$key ]] || return 0
   # The flags are GCC's, and GCC 12's own stable_sort calls a function that Clang reports as deprecated.
-  output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} "$file" 2>&1) ||
+  # Delayed parsing skips the templates that a file never uses, which are most of its headers.
+  output=$(clang-tidy-19 --quiet -p build --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} \
+    --extra-arg={-fdelayed-template-parsing,-Wno-delayed-template-parsing-in-cxx20} "$file" 2>&1) ||
     { echo "$output" >&2; return 1; }
   touch "$cache/$key"
 }

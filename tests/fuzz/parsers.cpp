@@ -104,8 +104,8 @@ std::vector<Target> all_targets() {
         "a\rb"}},
       {"telemetry",
        [](Text) { drop(importer::card_from_files({kPath}, {.interval_s = 1}, {})); },
-       {"timestamp, index, utilization.gpu [%], memory.used [MiB]\n2026/01/05 10:00:00.000, 0, 5 %, 10 MiB\n2026/01/05 "
-        "10:00:01.000, 0, [N/A], 1\n",
+       {("timestamp, index, utilization.gpu [%], memory.used [MiB]\n"
+         "2026/01/05 10:00:00.000, 0, 5 %, 10 MiB\n2026/01/05 10:00:01.000, 0, [N/A], 1\n"),
         "time;host;gpu;power\n05.01.2026 10:00;n1;0;\"1.000,5\"\n",
         "#Entity SMACT POWER\nID\nGPU 0 0.5 100\nGPU 0 N/A 1\n",
         R"([{"timestamp":1767607200000,"hostname":"n","gpu_id":0,"sm_active":0.5}])",
@@ -181,8 +181,8 @@ std::vector<Target> all_targets() {
          drop(fabric::parse_qos_text(text, ""), fabric::parse_lldpctl(text), fabric::parse_queue_pairs(text),
               fabric::parse_statistics(text), fabric::acs_control_in(text), fabric::read_declared_tree(kPath));
        },
-       {"Priority trust state: dscp\nprio:3 dscp:26,24,\nPFC configuration:\n\tenabled 0 0 0 1 0 0 0 0\ntc: 0 "
-        "ratelimit: unlimited, tsa: ets, bw: 50%\n",
+       {("Priority trust state: dscp\nprio:3 dscp:26,24,\nPFC configuration:\n\tenabled 0 0 0 1 0 0 0 0\n"
+         "tc: 0 ratelimit: unlimited, tsa: ets, bw: 50%\n"),
         "prio-pfc 0:off 3:on\ndscp-prio 26:3\n", "NIC statistics:\n rx_prio3_pause: 1\n",
         R"([{"ifname":"mlx5_0","port":1,"lqpn":5,"pid":7}])",
         R"({"lldp":{"interface":{"e0":{"chassis":{"s":{}},"port":{"id":{"value":"E1"}},"unknown-tlvs":{"unknown-tlv":{"oui":"00,80,C2","subtype":"11","value":"08,08"}}}}}})",
