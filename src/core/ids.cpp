@@ -6,7 +6,8 @@
 
 namespace gpuward {
 
-std::optional<PciAddress> take_pci_address(std::string_view& text) {
+// Flattened so that the base is a constant: an Xid storm has an address on every line.
+[[gnu::flatten]] std::optional<PciAddress> take_pci_address(std::string_view& text) {
   auto rest = text;
   const auto domain = take_number<uint32_t>(rest, 16);
   if (!domain || !take(rest, ":")) return std::nullopt;

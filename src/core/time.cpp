@@ -63,14 +63,21 @@ std::optional<double> take_time_of_day(std::string_view& text) {
   size_t end = 8;
   double fraction = 0;
   if (text.size() > 9 && (text[8] == '.' || text[8] == ',') && is_digit(text[9])) {
-    double scale = 0.1;
-    for (end = 9; end < text.size() && is_digit(text[end]); ++end, scale *= 0.1) fraction += (text[end] - '0') * scale;
+    constexpr int64_t kFinest = 1'000'000'000'000'000;
+    int64_t digits = 0;
+    int64_t scale = 1;
+    for (end = 9; end < text.size() && is_digit(text[end]); ++end) {
+      if (scale == kFinest) continue;
+      digits = digits * 10 + (text[end] - '0');
+      scale *= 10;
+    }
+    fraction = static_cast<double>(digits) / static_cast<double>(scale);
   }
   text.remove_prefix(end);
   return hour * kHour + minute * kMinute + second + fraction;
 }
 
-std::optional<WrittenTime> take_iso_time(std::string_view& text) {
+[[gnu::flatten]] std::optional<WrittenTime> take_iso_time(std::string_view& text) {
   if (text.size() < 19 || text[4] != '-' || text[7] != '-' || (text[10] != 'T' && text[10] != ' ')) return std::nullopt;
   const int century = two_digits(text, 0);
   const int year = two_digits(text, 2);

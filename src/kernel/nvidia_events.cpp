@@ -120,7 +120,7 @@ bool judge_by_text(int code, std::string_view text, Event& event) {
   return code != 154 || judge_recovery(text, event);
 }
 
-void read_xid(std::string_view message, std::optional<Event>& event) {
+[[gnu::flatten]] void read_xid(std::string_view message, std::optional<Event>& event) {
   take(message, "PCI:");
   // A process can be named "NVRM: Xid (PCI:", and the kernel starts some messages with a name and "[pid]".
   if (!message.empty() && !is_digit(message.front())) return;

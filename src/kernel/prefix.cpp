@@ -9,7 +9,7 @@ namespace {
 
 std::optional<int> take_month(std::string_view& text) {
   constexpr std::string_view kMonths = "JanFebMarAprMayJunJulAugSepOctNovDec";
-  if (text.size() < 4 || text[3] != ' ') return std::nullopt;
+  if (text.size() < 4 || text[3] != ' ' || text[0] < 'A' || text[0] > 'S') return std::nullopt;
   const size_t at = kMonths.find(text.substr(0, 3));
   if (at == kMonths.npos || at % 3 != 0) return std::nullopt;
   text.remove_prefix(4);
@@ -114,7 +114,7 @@ bool take_fabric_manager_tag(std::string_view& text, Origin& origin) {
 }
 
 // Whether there was any piece of a known prefix.
-bool take_known_prefix(std::string_view& text, SavedLine& line) {
+[[gnu::flatten]] bool take_known_prefix(std::string_view& text, SavedLine& line) {
   for (bool found = false;; found = true) {
     take_spaces(text);
     if (text.starts_with("NVRM")) return true;
@@ -132,6 +132,7 @@ bool take_known_prefix(std::string_view& text, SavedLine& line) {
 }  // namespace
 
 std::optional<Record> parse_record(std::string_view line) {
+  if (line.empty() || !is_digit(line.front())) return std::nullopt;
   const auto priority = take_number<unsigned>(line);
   const auto sequence = priority && take(line, ",") ? take_number<uint64_t>(line) : std::nullopt;
   const auto microseconds = sequence && take(line, ",") ? take_number<uint64_t>(line) : std::nullopt;
