@@ -21,7 +21,7 @@ class SoftRoce : public testing::Test {
     Strings argv{*os::find_program("qemu-system-x86_64"), "-append",
                  fmt::format("console=ttyS0 quiet panic=1 NUMBER={}", number)};
     const std::string options = fmt::format(
-        "-accel tcg -m 512 -nodefaults -display none -no-reboot -serial file:{0}.log -kernel {1}/vmlinuz -initrd "
+        "-accel tcg -m 1024 -nodefaults -display none -no-reboot -serial file:{0}.log -kernel {1}/vmlinuz -initrd "
         "{0}.cpio "
         "-netdev stream,id=rdma,server={2},addr.type=unix,addr.path={3} -device "
         "e1000,netdev=rdma,romfile=,mac=02:00:00:00:00:0{4} "

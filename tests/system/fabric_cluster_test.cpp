@@ -48,9 +48,9 @@ class FabricCluster : public testing::Test {
     return told;
   }
   // Whether each node has decided to drain itself.
-  std::vector<bool> drains() const {
-    std::vector<bool> all;
-    for (const auto& machine : machines_) all.push_back(has(machine.actions(), "would-drain"));
+  std::array<bool, 3> drains() const {
+    std::array<bool, 3> all{};
+    for (size_t i = 0; i < all.size(); ++i) all[i] = has(machines_[i].actions(), "would-drain");
     return all;
   }
   // Raises a counter at this rate for as long as the result lives.
@@ -80,7 +80,7 @@ TEST_F(FabricCluster, AFlappingLinkIsTracedAndOnlyItsNodeIsDrained) {
   const Json told = await_culprit("3 n2 mlx5_1/1 leaf01 Ethernet10 fabric.link_errors");
   EXPECT_THAT(told["summary"], HasSubstr("which serves GPU 1, the link dropped"));
   EXPECT_TRUE(eventually([&] { return drains()[1]; }));
-  EXPECT_EQ(drains(), (std::vector{false, true, false}));
+  EXPECT_EQ(drains(), (std::array{false, true, false}));
 }
 
 TEST_F(FabricCluster, APfcMismatchIsTracedThroughTheSwitchsDropsAndNothingIsDrained) {
@@ -100,7 +100,7 @@ TEST_F(FabricCluster, APfcMismatchIsTracedThroughTheSwitchsDropsAndNothingIsDrai
       rules_in(hub_.final_card("7")["findings"]),
       testing::IsSupersetOf({"warn job.slow_transfer", "warn fabric.switch_drops", "warn fabric.qos_mismatch"}));
   EXPECT_EQ(why()["culprits"][0]["switch_port"], "leaf01 Ethernet10");
-  EXPECT_EQ(drains(), (std::vector{false, false, false}));
+  EXPECT_EQ(drains(), (std::array{false, false, false}));
   leaf_.configure({});
   EXPECT_TRUE(eventually([&] { return !has(rules_in(hub_.get("findings")["items"]), "warn fabric.qos_mismatch"); }));
 }
@@ -113,7 +113,7 @@ TEST_F(FabricCluster, APauseStormIsTracedToItsSourceOutsideTheJobAndNoVictimIsDr
   const Json told = await_culprit("null n3 mlx5_1/1 leaf01 Ethernet18 fabric.pause_storm");
   EXPECT_THAT(told["summary"], HasSubstr("the network pauses 2 of its ports"));
   EXPECT_TRUE(eventually([&] { return drains()[2]; }));
-  EXPECT_EQ(drains(), (std::vector{false, false, true}));
+  EXPECT_EQ(drains(), (std::array{false, false, true}));
 }
 
 TEST_F(FabricCluster, DropsNameTheProcessThatHadTheQueuePairThenAndOutlastARestart) {

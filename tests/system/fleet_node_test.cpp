@@ -49,7 +49,7 @@ TEST(Symptoms, EachRunbookFindsItsCauseOnTheNode) {
        {std::tuple("gpu-not-detected", "unload-driver", "sees 8 GPUs", "the module is not loaded"),
         {"cuda-out-of-memory", "leak gpu=2 mib=80000", "No GPU is nearly full", "GPU 2"},
         {"degraded-training", "pcie-lanes gpu=5 count=4", "Nothing on this node", "GPU 5"},
-        {"driver-crash", "xid gpu=1 code=79", "no open fault", "GPU 1"}}) {
+        {"driver-crash", "xid gpu=1 code=119", "no open fault", "GPU 1"}}) {
     Simulated machine;
     machine.configure("gpu.pcie_width = 16");
     const auto headline = [&, id = symptom] {

@@ -147,14 +147,18 @@ TEST_F(Sinks, TheHubTellsEachFindingAsItOpensAndClosesToFilesAndWebhooks) {
       "[[sink]]\nkind = 'webhook'\nurl = '{1}/hook'\nstreams = ['findings']\ngzip = true\n[[sink]]\nkind = 'stdout'\n",
       machine_.path(), receiver_.url()));
   start_agent(hub.agent_settings("n1"));
-  const auto states = [&] { return column(json_lines(os::read_file(at("/out.jsonl")).value_or("")), "/record/state"); };
+  const auto states = [&] {
+    auto all = column(json_lines(os::read_file(at("/out.jsonl")).value_or("")), "/record/state").get<Strings>();
+    all.erase(std::unique(all.begin(), all.end()), all.end());  // A restart can repeat a batch.
+    return all;
+  };
   machine_.node.gpu(2).remap_pending = true;
-  ASSERT_TRUE(eventually([&] { return states() == Json::array({"open"}); })) << hub.log();
+  ASSERT_TRUE(eventually([&] { return states() == Strings{"open"}; })) << hub.log();
   hub.stop();
   machine_.node.gpu(2).remap_pending = false;
   hub.start();
   ASSERT_TRUE(eventually([&] { return states().size() > 1 && receiver_.count("/hook") > 1; }));
-  EXPECT_EQ(states(), Json::array({"open", "closed"}));
+  EXPECT_EQ(states(), (Strings{"open", "closed"}));
   const Json posted = Json::parse(must(os::gunzip(receiver_.taken()[0].body, 1 << 20)));
   EXPECT_EQ(std::tuple(posted[0]["stream"], posted[0]["record"]["node"], posted[0]["record"]["gpu"]),
             std::tuple("findings", "n1", "2"));

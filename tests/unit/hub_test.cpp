@@ -2,8 +2,10 @@
 #include <rapidcheck/gtest.h>
 
 #include "agent/samples.hpp"
+#include "hub/finding_feed.hpp"
 #include "hub/job_rows.hpp"
 #include "slurm/job_table.hpp"
+#include "store/findings.hpp"
 #include "tests/support/support.hpp"
 
 namespace gpuward::hub {
@@ -186,6 +188,39 @@ TEST(JobRows, GuessesNoOwnerForSeriesThatNameNone) {
     EXPECT_EQ(pick(rows, block).gpus.size(), gpus);
     EXPECT_EQ(rows.saw_unclaimed_gpus, gpus == 0);
   }
+}
+
+TEST(FindingFeed, TellsEachChangeUntilItIsTakenAndNeverAfter) {
+  const sim::TemporaryDirectory directory;
+  const std::string path = directory.path() + "/hub.db";
+  const auto set_open = [&](std::optional<Verdict> severity, double since) {
+    Findings open;
+    if (severity) open.emplace_back(finding(Rule::Thermal, "x", "hot")).as(*severity).first_seen = since;
+    store::Database(path).write([&](store::Sqlite& sql) { store::sync_findings(sql, "n1", open, since + 1); });
+  };
+  const auto told = [&](bool takes = true) {
+    store::Database database(path);
+    Strings states;
+    const Result<> taken = follow_findings(database, "feed", [&](const Findings& news) -> Result<> {
+      for (const auto& each : news) states.push_back(each.closed_at ? "closed" : "open");
+      if (!takes) return failure("full");
+      return {};
+    });
+    return join(states, " ") + (taken ? "" : ": " + taken.error());
+  };
+  EXPECT_EQ(told(), "");
+  set_open(Verdict::Warn, 10);
+  EXPECT_EQ(told(false), "open: full");
+  EXPECT_EQ(told(), "open");
+  EXPECT_EQ(told(), "");
+  set_open(Verdict::Critical, 10);
+  EXPECT_EQ(told(), "open");
+  set_open({}, 20);
+  EXPECT_EQ(told(), "closed");
+  set_open(Verdict::Warn, 30);
+  set_open({}, 40);
+  EXPECT_EQ(told(), "open closed");
+  EXPECT_EQ(told(), "");
 }
 
 }  // namespace
