@@ -16,7 +16,7 @@ readonly TEST_PACKAGES=(prometheus victoria-metrics openssl dpkg-dev file python
   prometheus-alertmanager groff-base systemd)
 readonly BROWSER_PACKAGES=(chromium)
 readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server util-linux)
-readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck git jq)
+readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 python3-clang-19 shellcheck git jq)
 
 enabled_services() {
   find /etc/systemd/system /etc/rc[2-5].d -type l \( -path '*.wants/*' -o -name 'S[0-9]*' \) 2>/dev/null | sort || true
