@@ -123,10 +123,12 @@ TEST(Check, JudgesMountsAndSpace) {
 
 // A FUSE mount whose server never answers hangs statfs as a dead NFS server does.
 TEST(Check, ADeadMountIsUnknownAndHoldsNothingUp) {
+  Simulated machine;  // Outlives the server, or removing its files would hang after a failure.
+  // In a chroot, /proc/self/exe is wrong once the mount namespace has changed.
+  const Strings check{sim::product_path("gpuward"), "check", "--root", machine.path(), "--json"};
   os::Fd server(open("/dev/fuse", O_RDWR | O_CLOEXEC));
   REQUIRE(server && unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0,
           "root and /dev/fuse");
-  Simulated machine;
   const std::string point = machine.path() + "/home";
   must(os::make_directories(point));
   ASSERT_EQ(mount("dead", point.c_str(), "fuse", 0,
@@ -134,9 +136,9 @@ TEST(Check, ADeadMountIsUnknownAndHoldsNothingUp) {
             0);
   machine.node.write("/proc/self/mountinfo", "1 0 0:1 / / rw - ext4 a rw\n2 1 0:2 / /home rw - fuse dead rw\n");
   machine.configure("storage.mounts = [\"/home\"]\nstorage.timeout_s = 0.3");
-  EXPECT_THAT(machine.verdicts(), ElementsAre("unknown check.unknown /home"));
+  EXPECT_THAT(brief(run(check).findings()), ElementsAre("unknown check.unknown /home"));
   server.close();
-  EXPECT_THAT(machine.verdicts(), ElementsAre("critical host.mount /home"));
+  EXPECT_THAT(brief(run(check).findings()), ElementsAre("critical host.mount /home"));
   umount2(point.c_str(), MNT_DETACH);
 }
 
