@@ -86,8 +86,8 @@ TEST_P(SeriesStore, TakesARealAgentsSamplesAfterAnOutage) {
   const TestHub hub(settings() + "store.settle_s = 1");
   Simulated machine;
   machine.configure(hub.agent_settings("n1") + settings());
+  machine.node.set_load(1, 0.5);  // Before the agent starts, or a reading under way could reach the job without it.
   const sim::RunningAgent agent(machine.path());
-  machine.node.set_load(1, 0.5);
   machine.hook("prolog", job_environment(7, "1"));
   ASSERT_TRUE(eventually(
       [&] { return hub.call("jobs/7").status == 200 && contains(agent.log(), "the series store takes nothing"); }));
