@@ -326,6 +326,7 @@ bool HttpServer::is_loopback(const std::string& address) {
 
 std::string HttpServer::address() const {
   const auto endpoint = state_->acceptor.local_endpoint();
+  if (endpoint.address().is_unspecified()) return fmt::format("{}:{}", short_hostname(), endpoint.port());
   const std::string host = endpoint.address().to_string();
   return fmt::format("{}:{}", endpoint.address().is_v6() ? "[" + host + "]" : host, endpoint.port());
 }

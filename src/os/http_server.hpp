@@ -66,6 +66,7 @@ class HttpServer {
   HttpServer(HttpServer&&) noexcept;
   ~HttpServer();
 
+  // Where to call it: by this host's name, if it listens on every address.
   std::string address() const;
 
  private:
