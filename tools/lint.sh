@@ -21,5 +21,5 @@ web prettier --log-level warn --check "$WEB_CODE"
 web tsc
 web eslint --max-warnings 0 .
 
+echo "lint: the format of ${#cpp[@]} C++ files, ${#shell[@]} shell scripts and web/ are clean"
 [[ ${1:-} == --quick ]] || tools/tidy.sh
-echo "lint: ${#cpp[@]} C++ files, ${#shell[@]} shell scripts and web/ are clean"

@@ -80,7 +80,7 @@ gpuward_fuzzer(otlp SEEDER fuzz-text-seeder SOURCES sinks/labeller.cpp sinks/otl
 gpuward_fuzzer(slurm_rows SEEDER fuzz-text-seeder SOURCES slurm/rows.cpp slurm/values.cpp slurm/hostlist.cpp os/lines.cpp os/zone.cpp
                                                           core/text.cpp core/time.cpp LIBRARIES cctz)
 
-# The targets of parsers.cpp share one program. Only the parsers' files are instrumented, a folder's as one, and the rest
+# The targets of parsers.cpp share one program. Only the parsers' files are instrumented, as one, and the rest
 # comes from the usual libraries.
 add_library(fuzz-parsers-lint OBJECT EXCLUDE_FROM_ALL parsers.cpp)
 target_link_libraries(fuzz-parsers-lint PRIVATE compat traces)
@@ -88,20 +88,22 @@ if(NOT FUZZ_CXX)
   return()
 endif()
 instrument(${CMAKE_CURRENT_SOURCE_DIR}/parsers.cpp ${CMAKE_CURRENT_BINARY_DIR}/parsers.o -O0)
+# core and config come last, because their names are in no namespace of their own and would hide the others'.
 foreach(folder "checks: bandwidth bmc disks gpu_limits manifest probe" "collectors: sdiag" "compat: options"
-    "config: hosts load" "core: address ids json text time" "fabric: ethtool lldpctl pci priority_counters qos_text queue_pairs"
+    "fabric: ethtool lldpctl pci priority_counters qos_text queue_pairs"
     "fleet: allocation calendar chargeback fault_trace sacct sacct_values saved_table" "gpu: dcgm/*" "hook: protocol"
     "host: air io storage system" "importer: *" "kernel: *" "kube: devices" "link: batch ranks" "os: gzip lines text_source"
-    "series: *" "slurm: cgroup client conf hostlist job_table values" "switches: eapi eos_config reader sonic" "traces: *")
+    "series: *" "slurm: cgroup client conf hostlist job_table values" "switches: eapi eos_config reader sonic" "traces: *"
+    "core: address ids json text time" "config: hosts load")
   string(REGEX MATCHALL "[^: ]+" files ${folder})
   list(POP_FRONT files name)
   list(TRANSFORM files REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/${name}/\\0.cpp")
   file(GLOB files ${files})
   list(TRANSFORM files REPLACE ".+" "#include \"\\0\"\n")
-  string(JOIN "" text ${files})
-  file(CONFIGURE OUTPUT united/${name}.cpp CONTENT ${text})
-  instrument(${CMAKE_CURRENT_BINARY_DIR}/united/${name}.cpp ${CMAKE_CURRENT_BINARY_DIR}/united/${name}.o -O0)
+  string(APPEND united ${files})
 endforeach()
+file(CONFIGURE OUTPUT united.cpp CONTENT ${united})
+instrument(${CMAKE_CURRENT_BINARY_DIR}/united.cpp ${CMAKE_CURRENT_BINARY_DIR}/united.o -O0)
 gpuward_tool(fuzz-parsers SOURCES ${objects} USES compat traces)
 set_target_properties(fuzz-parsers PROPERTIES LINKER_LANGUAGE CXX
   CXX_LINKER_LAUNCHER "${CMAKE_CURRENT_SOURCE_DIR}/link-with;${FUZZ_CXX}")
