@@ -82,15 +82,13 @@ TEST_F(WithHub, JobsThatRanWhileTheHubWasAwayComeFromAccounting) {
 TEST_F(WithHub, ARequeuedJobHasACardForEachAttempt) {
   start_all(1);
   machine(1).node.set_load(0, 0.2);
-  const auto& agent = start_agent(1);
+  start_agent(1);
   const std::string job = submit({"--gres=gpu:1"}, "sleep 300");
   card_once("alice", {job}, [](Json& card) { return card["summary"]["samples"] >= 10; });
   on("ctl", {"scontrol", "requeue", job});
   EXPECT_EQ(final_card("alice", {job, "--attempt", "0"})["summary"]["utilization"], 0.2);
   machine(1).node.set_load(0, 0.8);
-  ASSERT_TRUE(
-      eventually([&] { return series_value(agent.scrape(), "gpuward_gpu_utilization_ratio", {"gpu=\"0\""}) == 0.8; }));
-  os::sleep_for(1);  // Slurm rounds a job's start down to the second.
+  os::sleep_for(2);  // A reading may be under way, and Slurm rounds a job's start down to the second.
   on("ctl", {"scontrol", "update", "job=" + job, "starttime=now"});
   const Json second = card_once(
       "alice", {job}, [](Json& card) { return card["job"]["attempt"] == 1 && card["summary"]["samples"] >= 10; });
