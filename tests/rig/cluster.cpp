@@ -90,7 +90,10 @@ std::string Cluster::submit(Strings options, const std::string& script, const st
 }
 
 std::string Cluster::job_state(const std::string& job) const {
-  return std::string(trim(on("ctl", {"squeue", "-h", "--states=all", "-j", job, "-o", "%T %N"}).out));
+  const std::string line = on("ctl", {"squeue", "-h", "--states=all", "-j", job, "-o", "%T %N|%r"}).out;
+  // Slurm calls a job RUNNING while its prologs can still turn it away.
+  const bool is_starting = line.starts_with("RUNNING") && contains(line, "|Prolog");
+  return is_starting ? "PROLOG" : std::string(trim(line.substr(0, line.find('|'))));
 }
 
 std::string Cluster::await_state(const std::string& job, const std::string& expected) const {

@@ -27,7 +27,7 @@ class Cluster : public testing::Test {
 
   // Gives the job's id.
   std::string submit(Strings options, const std::string& script, const std::string& user = "alice");
-  // "RUNNING gpu2"
+  // "RUNNING gpu2", once its prologs have ended.
   std::string job_state(const std::string& job) const;
   // The state once it is the expected one, or at the time limit.
   std::string await_state(const std::string& job, const std::string& expected) const;
