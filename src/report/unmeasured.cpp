@@ -23,7 +23,8 @@ void list_unmeasured(const Input& input, Card& card) {
   say(input.subject.averaged,
       "Single GPUs: the rows are means over the job's GPUs, so the energy is that of the mean GPU.");
   say(!summary.utilization, "Utilisation, and so idle GPUs, hangs, balance and the activity breakdown.");
-  say(summary.utilization && !enough, fmt::format("Findings: they need {} samples of a GPU.", kFewestSamples));
+  say(summary.utilization && !enough,
+      fmt::format("Findings and advice: they need {} samples of a GPU.", kFewestSamples));
   say(summary.utilization && !summary.sm_active,
       "SM activity: utilisation only says that some kernel ran, not how much of the GPU it used.");
   say(card.roofline.pipes.empty(),

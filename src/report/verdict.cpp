@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "report/watch.hpp"
 #include "report/words.hpp"
 
 namespace gpuward::report {
@@ -33,12 +34,20 @@ std::optional<std::string> advice_on_nccl(const Card& card) {
       percent_text(card.activity.communication));
 }
 
-std::string advice_on(const Finding& found) {
+bool has_finding(const Card& card, Rule rule) { return std::ranges::count(card.findings, rule, &Finding::rule) > 0; }
+
+// A job that dies as it starts has no habits to advise on. A workflow's card lists no GPUs.
+bool has_enough_samples(const Card& card) {
+  return card.gpus.empty() ? card.summary.samples >= kFewestSamples
+                           : std::ranges::max(card.gpus, {}, &GpuCard::samples).samples >= kFewestSamples;
+}
+
+// Empty if another finding's advice says it all.
+std::string advice_on(const Finding& found, const Card& card) {
   switch (found.rule) {
     case Rule::JobHang:
       return "Take a stack of each rank (`py-spy dump --pid PID`) and look for the one that is not in a collective. "
-             "Set "
-             "a collective time-out, so that a hang ends the job instead of holding its GPUs.";
+             "Set a collective time-out, so that a hang ends the job instead of holding its GPUs.";
     case Rule::JobMemoryLeak:
       return "Look for tensors that outlive a step, such as a loss added up without `.item()` or `.detach()`. "
              "Checkpoint before the memory runs out.";
@@ -49,15 +58,14 @@ std::string advice_on(const Finding& found) {
             !found.jobs.empty() ? "" : " If the file covers a whole node, choose the job's GPUs with --gpus.");
       }
       return "Move what needs no GPU (downloads, preprocessing, analysis) into a CPU job, and let the job exit when "
-             "its "
-             "work is done.";
+             "its work is done.";
     case Rule::JobThrottled:
       return "The throttling is the node's fault, not the job's, and one slow GPU holds up all ranks: tell the "
              "operators.";
     case Rule::JobStraggler:
     case Rule::JobSlowTransfer:
-      return "All ranks waited for one, so do not judge the job's speed by this run. `gpuward why JOB` has the "
-             "evidence.";
+      return fmt::format("All ranks waited for one, so do not judge the job's speed by this run. {} has the evidence.",
+                         why_command(card));
     case Rule::Paused:
     case Rule::PacketErrors:
     case Rule::QosMismatch:
@@ -67,10 +75,12 @@ std::string advice_on(const Finding& found) {
       return "Even out the work: check the size of each rank's shard or pipeline stage, and what only rank 0 does.";
     default:
       if (found.severity != Verdict::Critical) return fmt::format("See `gpuward runbook {}`.", info(found.rule).id);
-      return is_definite(found)
-                 ? "The hardware failed under this job. Distrust what it wrote afterwards, and restart from an earlier "
-                   "checkpoint."
-                 : "A fault of the node may have slowed this job, so do not judge its speed by this run.";
+      if (is_definite(found)) {
+        return "The hardware failed under this job. Distrust what it wrote afterwards, and restart from an earlier "
+               "checkpoint.";
+      }
+      if (has_finding(card, Rule::JobStraggler) || has_finding(card, Rule::JobSlowTransfer)) return "";
+      return "A fault of the node may have slowed this job, so do not judge its speed by this run.";
   }
 }
 
@@ -78,11 +88,10 @@ std::string advice_on(const Finding& found) {
 Strings advice_on_figures(const Card& card) {
   const Summary& s = card.summary;
   const Activity& activity = card.activity;
-  const auto has_finding = [&](Rule rule) { return std::ranges::count(card.findings, rule, &Finding::rule) > 0; };
-  if (!s.utilization || has_finding(Rule::JobHang)) return {};
+  if (!s.utilization || has_finding(card, Rule::JobHang)) return {};
   Strings advice;
   // A GPU that is not used shows the traffic of the node's others with no compute of its own.
-  const bool waits = !has_finding(Rule::JobIdleGpu) || s.load_balance.value_or(1) > 0.95;
+  const bool waits = !has_finding(card, Rule::JobIdleGpu) || s.load_balance.value_or(1) > 0.95;
   if (waits && activity.io > 0.1) {
     advice.push_back(
         fmt::format("The GPUs waited on file I/O for {} of the time: stage data on local disk, prefetch, and "
@@ -173,8 +182,10 @@ void give_verdict(Card& card) {
   }
   card.advice.clear();
   for (const auto& found : card.findings) {
-    if (std::string text = advice_on(found); !has(card.advice, text)) card.advice.push_back(std::move(text));
+    std::string text = advice_on(found, card);
+    if (!text.empty() && !has(card.advice, text)) card.advice.push_back(std::move(text));
   }
+  if (!has_enough_samples(card)) return;
   if (is_own) std::ranges::move(advice_on_figures(card), std::back_inserter(card.advice));
   if (card.advice.empty() && verdict == Verdict::Ok && s.utilization >= kGoodUtilization)
     card.advice.emplace_back(

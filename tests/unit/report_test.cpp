@@ -5,6 +5,7 @@
 #include "report/combine.hpp"
 #include "report/models.hpp"
 #include "report/text.hpp"
+#include "report/verdict.hpp"
 #include "tests/support/support.hpp"
 
 // All the series here are made up.
@@ -195,6 +196,24 @@ Card steady(int gpus, double seconds, double utilization) {
   return card_of(gpus, seconds, 10, [=](double, int, Row& row) {
     return set(row, {{Utilization, utilization}, {Fp64Active, utilization}, {DramActive, 0.1}, {PowerW, 400}});
   });
+}
+
+TEST(Advice, OnFiguresNeedsTenSamplesOfAGpu) {
+  for (const double utilization : {0.0, 0.95}) {
+    const auto fill = [&](double, int, Row& row) { return set(row, {{Utilization, utilization}}); };
+    EXPECT_THAT(card_of(8, 8, 1, fill).advice, testing::IsEmpty());
+    EXPECT_THAT(card_of(8, 9, 1, fill).advice, testing::SizeIs(1));
+  }
+}
+
+TEST(Advice, OnAStragglerIsGivenOnceAndNamesTheJob) {
+  Card card{.job = JobRecord{.id = "7"}};
+  card.findings.push_back({.rule = Rule::Thermal, .severity = Verdict::Critical});
+  give_verdict(card);
+  EXPECT_THAT(card.advice, ElementsAre(HasSubstr("A fault of the node may have slowed")));
+  card.findings.push_back({.rule = Rule::JobStraggler, .severity = Verdict::Warn});
+  give_verdict(card);
+  EXPECT_THAT(card.advice, ElementsAre(HasSubstr("`gpuward why 7` has the evidence")));
 }
 
 TEST(Card, ListsNodesAsTheClustersPageDoes) {
