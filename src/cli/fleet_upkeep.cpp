@@ -15,6 +15,10 @@ namespace {
 
 constexpr int kNotDoneExit = 2;
 
+Result<int> show_outcome(const Globals& globals, const FleetOptions& options, const Result<upkeep::Outcome>& outcome) {
+  return outcome ? show(globals, options, outcome->view, outcome->undone > 0 ? kNotDoneExit : 0) : failure(outcome);
+}
+
 // The work goes on without a hub, which only shows it.
 auto publisher_for(const Config& config, const os::Root& root) {
   return [settings = config.hub, is_wanted = root.is_real() || !config.hub.url.empty(), has_failed = false](
@@ -65,7 +69,7 @@ Result<int> fleet_rollout(const Globals& globals, const FleetOptions& options) {
 }
 
 Result<int> fleet_diag(const Globals& globals, const FleetOptions& options) {
-  return show(globals, options, site_of(globals, options).and_then([&](const upkeep::Site& site) {
+  return show_outcome(globals, options, site_of(globals, options).and_then([&](const upkeep::Site& site) {
     return upkeep::diagnose(site, {options.nodes, options.run, options.now});
   }));
 }
@@ -76,7 +80,7 @@ Result<int> fleet_hold(const Globals& globals, const FleetOptions& options, bool
     return holds ? upkeep::hold(site, options.nodes, options.reason)
                  : upkeep::release(site, options.nodes, options.verify);
   });
-  return outcome ? show(globals, options, outcome->view, outcome->refused > 0 ? kNotDoneExit : 0) : failure(outcome);
+  return show_outcome(globals, options, outcome);
 }
 
 Result<int> fleet_power(const Globals& globals, const FleetOptions& options) {

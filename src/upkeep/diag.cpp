@@ -76,7 +76,11 @@ class DiagPass {
         remote_.ask(name, {.step = "diag", .level = settings_.diag_level, .timeout_s = settings_.work_s});
     if (!answer) return result("not-run", answer.error());
     if (!answer->faults.empty()) return result("failed", join(answer->faults, "; "));
-    return answer->gaps.empty() ? result("passed", answer->summary) : result("not-run", join(answer->gaps, "; "));
+    if (answer->gaps.empty()) return result("passed", answer->summary);
+    const std::string gaps = join(answer->gaps, "; ");
+    std::string_view why = gaps;
+    take(why, "not run: ");
+    return result("not-run", std::string(why));
   }
 
   const Site& site_;
@@ -86,8 +90,9 @@ class DiagPass {
   const bool is_now_;
 };
 
-Result<> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> nodes, bool is_now,
-                         fleet::DiagRecord& record) {
+// Gives how many of the nodes that it took, or stopped short of, are left untested.
+Result<size_t> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> nodes, bool is_now,
+                               fleet::DiagRecord& record) {
   auto remote = Remote::open(site.config, site.root);
   if (!remote) return failure(remote);
   const DiagPass pass(site, std::move(*remote), is_now);
@@ -101,7 +106,7 @@ Result<> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> no
 
   std::mutex mutex;
   Result<> result;
-  size_t next = 0, failures = 0;
+  size_t next = 0, failures = 0, not_run = 0;
   // A broken DCGM or a wrong limit would otherwise take out every idle node.
   const auto most_failures = static_cast<size_t>(site.config.remediation.breaker_min_nodes);
   const auto work = [&] {
@@ -114,7 +119,8 @@ Result<> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> no
       lock.lock();
       if (!outcome) result = failure("{}: {}", name, outcome.error());
       if (!outcome || !*outcome) continue;
-      os::log("{} {} {}", name, (*outcome)->result, (*outcome)->summary);
+      os::log("{} {}{}{}", name, (*outcome)->result, (*outcome)->summary.empty() ? "" : ": ", (*outcome)->summary);
+      not_run += (*outcome)->result == "not-run";
       failures += (*outcome)->result == "failed";
       fleet::remember(record, name, **outcome);
       if (auto saved = site.save_record(kDiag, fleet::encode_diag(record)); !saved) result = saved;
@@ -130,23 +136,23 @@ Result<> run_diagnostics(const Site& site, std::vector<scheduler::NodeStatus> no
   if (result && next < nodes.size())
     os::log("stopped: {} out for failed diagnostics, which is remediation.breaker_min_nodes",
             counted(failures, "node"));
-  return result;
+  return result.map([&] { return not_run + nodes.size() - next; });
 }
 
 }  // namespace
 
-Result<fleet::View> diagnose(const Site& site, const DiagRequest& request) {
+Result<Outcome> diagnose(const Site& site, const DiagRequest& request) {
   const auto lock = request.runs ? site.lock_record(kDiag) : os::Fd();
   if (!lock) return failure(lock);
   auto record = site.load_record(kDiag, fleet::decode_diag);
   if (!record) return failure(record);
   const auto nodes = site.select(request.nodes);
   if (!nodes) return failure(nodes);
-  if (auto ran = request.runs ? run_diagnostics(site, *nodes, request.is_now, *record) : Result<>(); !ran)
-    return failure(ran);
+  const auto untested = request.runs ? run_diagnostics(site, *nodes, request.is_now, *record) : size_t{0};
+  if (!untested) return failure(untested);
   Strings names;
   for (const auto& node : *nodes) names.push_back(node.name);
-  return fleet::view_of(*record, names, site.config.fleet, os::now().wall);
+  return Outcome{fleet::view_of(*record, names, site.config.fleet, os::now().wall), *untested};
 }
 
 }  // namespace gpuward::upkeep

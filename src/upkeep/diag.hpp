@@ -1,6 +1,5 @@
 #pragma once
 
-#include "fleet/view.hpp"
 #include "upkeep/site.hpp"
 
 namespace gpuward::upkeep {
@@ -12,6 +11,6 @@ struct DiagRequest {
 };
 
 // One pass over the nodes that are due and idle, the longest overdue first; and then where each stands.
-Result<fleet::View> diagnose(const Site& site, const DiagRequest& request);
+Result<Outcome> diagnose(const Site& site, const DiagRequest& request);
 
 }  // namespace gpuward::upkeep

@@ -17,11 +17,11 @@ Result<> require_ours(const scheduler::NodeStatus& node) {
   return is_ours || !node.is_out_of_service() ? Result<>() : failure("not gpuward's: it is {}", standing_of(node));
 }
 
-Result<HoldOutcome> change_each(const Site& site, const std::string& list, const std::string& done,
-                                const NodeChange& change) {
+Result<Outcome> change_each(const Site& site, const std::string& list, const std::string& done,
+                            const NodeChange& change) {
   const auto nodes = site.select(list);
   if (!nodes) return failure(nodes);
-  HoldOutcome outcome;
+  Outcome outcome;
   auto& rows = outcome.view.sheet("rows", "Nodes",
                                   {{"node", "Node", fleet::Kind::Node}, {"result", "Result"}, {"note", "Note"}});
   for (const auto& listed : *nodes) {
@@ -29,14 +29,14 @@ Result<HoldOutcome> change_each(const Site& site, const std::string& list, const
         site.scheduler->node(listed.name, Site::patience()).and_then([&](const scheduler::NodeStatus& node) {
           return require_ours(node).and_then([&] { return site.dry_run ? Result<>() : change(node); });
         });
-    outcome.refused += !result;
+    outcome.undone += !result;
     rows.add({listed.name,
               !result        ? "left alone"
               : site.dry_run ? "would be " + done
                              : done,
               result ? "it was " + standing_of(listed) : result.error()});
   }
-  outcome.view.headline = fmt::format("{} of {} {}{}.", nodes->size() - outcome.refused, counted(nodes->size(), "node"),
+  outcome.view.headline = fmt::format("{} of {} {}{}.", nodes->size() - outcome.undone, counted(nodes->size(), "node"),
                                       site.dry_run ? "would be " : "", done);
   return outcome;
 }
@@ -56,7 +56,7 @@ Result<> verify_empty(const Site& site, const std::string& name) {
 
 }  // namespace
 
-Result<HoldOutcome> hold(const Site& site, const std::string& nodes, const std::string& why) {
+Result<Outcome> hold(const Site& site, const std::string& nodes, const std::string& why) {
   const std::string reason =
       remediation::as_reason(fmt::format("{}{}{}", fleet::kHeldReason, why.empty() ? "" : ", ", why));
   return change_each(site, nodes, "held", [&](const scheduler::NodeStatus& node) {
@@ -64,7 +64,7 @@ Result<HoldOutcome> hold(const Site& site, const std::string& nodes, const std::
   });
 }
 
-Result<HoldOutcome> release(const Site& site, const std::string& nodes, bool verifies) {
+Result<Outcome> release(const Site& site, const std::string& nodes, bool verifies) {
   return change_each(site, nodes, "released", [&](const scheduler::NodeStatus& node) -> Result<> {
     if (!node.is_drained()) return {};
     if (verifies) {

@@ -2,9 +2,15 @@
 
 #include <functional>
 
+#include "fleet/view.hpp"
 #include "upkeep/orders.hpp"
 
 namespace gpuward::upkeep {
+
+struct Outcome {
+  fleet::View view;
+  size_t undone = 0;  // The nodes on which the command could not do its work.
+};
 
 // Where a fleet command runs, and its ways to the cluster.
 struct Site {

@@ -85,13 +85,21 @@ TEST_F(Upkeep, DiagnosticsRunOnIdleNodesThatAreDueAndOnlyInTheirWindow) {
         status);
   };
   ASSERT_JOB(submit_waiting({"--nodelist=gpu3"}), "RUNNING gpu3");
+  take_charge(3);
+  const Ran without_dcgm = operator_.fleet({"diag", "--run"});
+  EXPECT_EQ(without_dcgm.code, 2);
+  EXPECT_THAT(without_dcgm.err, HasSubstr("gpu1 not-run: DCGM is not installed"));
+  EXPECT_EQ(operator_.fleet({"diag"}).code, 0);
+
   for (const int node : {1, 2, 3}) machine(node).install_dcgmi(result(node == 2 ? "Fail" : "Pass"));
-  take_charge(3, "fleet.windows = ['00:00-00:01']");  // Too short for level 2, whatever the time is.
+  take_charge(0, "fleet.windows = ['00:00-00:01']");  // Too short for level 2, whatever the time is.
   EXPECT_EQ(Json::parse(operator_.fleet({"diag", "--run"}).out)["overdue"], 3);
 
   take_charge(0);
   for (int pass = 0; pass < 2; ++pass) {
-    Json view = Json::parse(operator_.fleet({"diag", "--run"}).out);
+    const Ran ran = operator_.fleet({"diag", "--run"});
+    EXPECT_EQ(ran.code, 0) << ran.err;
+    Json view = Json::parse(ran.out);
     EXPECT_EQ(column(view["rows"], "/result"), (Json{"passed", "failed", nullptr}));
     EXPECT_EQ(column(view["rows"], "/state"), (Json{"current", "current", "overdue"}));
   }
