@@ -192,7 +192,7 @@ View Bill::usage() const {
   if (utilization) view.notes.emplace_back("Utilisation is weighted by GPU-hours, over the jobs that were measured.");
   if (unused.jobs > 0) {
     view.notes.push_back(
-        fmt::format("{} ({} GPU-hours) show exactly 0, which may also mean that they were not measured.",
+        fmt::format("Utilisation is exactly 0 for {} ({} GPU-hours), which can also mean that it was not measured.",
                     counted(unused.jobs, "job"), shown(Kind::Hours, gpu_hours(unused.all))));
   }
   return view;
