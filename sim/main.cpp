@@ -57,8 +57,11 @@ bool run(const Strings& arguments) {
 int main(int argc, char** argv) {
   using namespace gpuward;
   try {
-    if (sim::run(Strings(argv + 1, argv + argc))) return 0;
-    fmt::print(stderr, "{}{}", sim::kUsage, sim::describe_faults());
+    const Strings arguments(argv + 1, argv + argc);
+    const bool wants_help = has(arguments, "--help") || has(arguments, "-h");
+    if (!wants_help && sim::run(arguments)) return 0;
+    fmt::print(wants_help ? stdout : stderr, "{}{}", sim::kUsage, sim::describe_faults());
+    if (wants_help) return 0;
   } catch (const std::exception& error) {
     fmt::print(stderr, "gpuward-sim: {}\n", printable(error.what(), 1000));
   }

@@ -72,6 +72,14 @@ TEST(GpuCheck, CatchesAWrongReadingAndRecordsAnAnonymousFixture) {
   EXPECT_THAT(read(machine.path() + "/results/nvidia-smi.xml"), Not(HasSubstr(machine.node.gpu(1).uuid)));
 }
 
+TEST(Simulator, TakesHelpForNoDirectory) {
+  const sim::TemporaryDirectory scratch;
+  const Ran ran = run({"env", "--chdir=" + scratch.path(), os::helper_path("gpuward-sim"), "create", "--help"});
+  EXPECT_EQ(ran.code, 0);
+  EXPECT_THAT(ran.out, HasSubstr("gpuward-sim create DIR"));
+  EXPECT_FALSE(os::exists(scratch.path() + "/--help"));
+}
+
 TEST(Docs, TheReferenceIsWhatTheCodeSays) {
   const sim::TemporaryDirectory scratch;
   ASSERT_EQ(run({sim::product_path("gpuward-reference"), scratch.path()}).code, 0);
