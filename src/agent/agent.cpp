@@ -272,8 +272,22 @@ class Agent {
 
 }  // namespace
 
+Result<> check_settings(const Config& config) {
+  if (const auto usable = os::HttpServer::check(config.agent.listen); !usable)
+    return failure("{}; see agent.listen", usable.error());
+  const auto all = sinks::check_sinks(config.sinks);
+  if (!all) return failure(all);
+  if (config.agent.otlp_listen.empty()) return {};
+  if (std::ranges::none_of(*all, [](const sinks::Settings& sink) { return sink.takes("relayed"); }))
+    return failure("agent.otlp_listen needs an OTLP sink that takes the stream \"relayed\"");
+  return os::HttpServer::check(config.agent.otlp_listen).map_error([](const std::string& why) {
+    return why + "; see agent.otlp_listen";
+  });
+}
+
 Result<> run(Config config, const os::Root& root, const std::string& config_path,
              os::DaemonSignals::CheckConfig check_config) {
+  if (auto usable = check_settings(config); !usable) return usable;
   const auto lock = os::lock_file(root / os::paths::kAgentLock, os::Deadline::in(0.5));
   if (!lock)
     return failure("{}; {}", lock.error(),

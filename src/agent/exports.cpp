@@ -41,8 +41,6 @@ Exports::Exports(const Config& config, const os::Root& root, const std::string& 
       latest_view_(std::move(latest_view)),
       exporter_({config.sinks, root / os::paths::kSinkSpools, node, config.hub.cluster}) {
   if (!config.agent.otlp_listen.empty()) {
-    if (!exporter_.takes("relayed"))
-      throw std::runtime_error("agent.otlp_listen needs an OTLP sink that takes the stream \"relayed\"");
     auto server = os::HttpServer::start(config.agent.otlp_listen,
                                         [this](const os::HttpRequest& request) { return relay(request); },
                                         {.workers = 1, .connections = 32, .large_body = kLargestRelayed});

@@ -33,10 +33,17 @@ Result<std::string> existing_database(const Globals& globals, const Config& conf
 }  // namespace
 
 Result<int> run_hub(const Globals& globals) {
-  const auto check_config = [&] { return config_of(globals).and_then(hub::check_settings); };
-  return config_of(globals)
-      .and_then([&](Config config) { return hub::run(std::move(config), os::Root(globals.root), check_config); })
-      .map([] { return 0; });
+  const os::Root root(globals.root);
+  auto config = config_of(globals);
+  if (!config) return failure(config);
+  // Another database may not open, and has another key for tokens.
+  const auto check_config = [&, database = hub::database_path(*config, root)] {
+    return config_of(globals).and_then([&](const Config& next) {
+      return hub::database_path(next, root) == database ? hub::check_settings(next)
+                                                        : failure("a change of hub.database takes a restart");
+    });
+  };
+  return hub::run(std::move(*config), root, check_config).map([] { return 0; });
 }
 
 Result<int> back_up_hub(const Globals& globals, const std::string& file) {

@@ -18,9 +18,7 @@ Result<int> run_agent(const Globals& globals, bool dry_run) {
   auto config = config_of(globals);
   if (!config) return failure(config);
   if (dry_run) config->remediation.mode = "observe";
-  const auto check_config = [&] {
-    return config_of(globals).and_then([](const Config& next) { return os::HttpServer::check(next.agent.listen); });
-  };
+  const auto check_config = [&] { return config_of(globals).and_then(agent::check_settings); };
   return agent::run(std::move(*config), root, config_path(root, globals.config), check_config).map([] { return 0; });
 }
 

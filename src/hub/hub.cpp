@@ -100,6 +100,7 @@ Result<> serve(Context& context, os::DaemonSignals& signals) {
 Result<> check_settings(const Config& config) {
   if (config.hub.tls_certificate.empty() != config.hub.tls_key.empty())
     return failure("set both hub.tls_certificate and hub.tls_key, or neither");
+  if (const auto all = sinks::check_sinks(config.sinks); !all) return failure(all);
   return os::HttpServer::check(config.hub.listen,
                                {.tls_certificate = config.hub.tls_certificate, .tls_key = config.hub.tls_key})
       .map_error([](const std::string& why) { return why + "; see hub.listen and hub.tls_certificate"; });

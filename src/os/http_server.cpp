@@ -315,8 +315,16 @@ Result<HttpServer> HttpServer::start(const std::string& address, Handler handler
 
 Result<> HttpServer::check(const std::string& address, HttpOptions options) {
   Service service{.options = std::move(options)};
-  return parse_endpoint(address).and_then(
-      [&](auto&&) { return service.options.tls_certificate.empty() ? Result<>() : set_up_tls(service); });
+  auto endpoint = parse_endpoint(address);
+  if (!endpoint) return failure(endpoint);
+  // Any free port shows whether the address is this machine's.
+  endpoint->port(0);
+  asio::io_context context;
+  tcp::socket trial(context);
+  error_code error;
+  if (trial.open(endpoint->protocol(), error) || trial.bind(*endpoint, error))
+    return failure("cannot listen on {}: {}", address, error.message());
+  return service.options.tls_certificate.empty() ? Result<>() : set_up_tls(service);
 }
 
 bool HttpServer::is_loopback(const std::string& address) {

@@ -4,6 +4,30 @@
 #include "sinks/otlp_sink.hpp"
 
 namespace gpuward::sinks {
+namespace {
+
+std::vector<Settings> with_environment(std::vector<Settings> sinks) {
+  if (environment_has_otlp() && std::ranges::count(sinks, "otlp", &Settings::kind) == 0)
+    sinks.push_back({.name = "otlp", .kind = "otlp"});
+  return sinks;
+}
+
+Result<std::unique_ptr<Sink>> open_named(const Settings& settings, const std::string& host,
+                                         const std::string& cluster) {
+  return open_sink(settings, host, cluster).map_error([&](const std::string& why) {
+    return fmt::format("sink {}: {}", settings.name, why);
+  });
+}
+
+}  // namespace
+
+Result<std::vector<Settings>> check_sinks(std::vector<Settings> configured) {
+  auto all = with_environment(std::move(configured));
+  for (const auto& settings : all) {
+    if (const auto sink = open_named(settings, "", ""); !sink) return failure(sink);
+  }
+  return all;
+}
 
 Exporter::Running::Running(Settings settings, std::unique_ptr<Sink> sink, const std::string& directory)
     : outlet(std::move(settings), std::move(sink), directory, [](const std::string& line) { os::log("{}", line); }),
@@ -17,11 +41,9 @@ Result<> Exporter::Running::put(const Batch& batch, Backlog::Worth worth) {
 }
 
 Exporter::Exporter(Options options) {
-  if (environment_has_otlp() && std::ranges::count(options.sinks, "otlp", &Settings::kind) == 0)
-    options.sinks.push_back({.name = "otlp", .kind = "otlp"});
-  for (const auto& settings : options.sinks) {
-    auto sink = open_sink(settings, options.host, options.cluster);
-    if (!sink) throw std::runtime_error(fmt::format("sink {}: {}", settings.name, sink.error()));
+  for (const auto& settings : with_environment(std::move(options.sinks))) {
+    auto sink = open_named(settings, options.host, options.cluster);
+    if (!sink) throw std::runtime_error(sink.error());
     // A batch is in one sink's encoding, so a sink that changes its kind or format starts a new spool.
     running_.emplace_back(settings, std::move(*sink),
                           fmt::format("{}/{}.{}.{}", options.directory, settings.name, settings.kind, settings.format));

@@ -7,6 +7,9 @@
 
 namespace gpuward::sinks {
 
+// The sinks that a daemon would have, with one that the OTEL_* variables add; or why one cannot be set up.
+Result<std::vector<Settings>> check_sinks(std::vector<Settings> configured);
+
 // All the sinks of a daemon, each delivered to by a thread of its own. A caller waits only for the disk. Thread-safe.
 class Exporter {
  public:

@@ -11,6 +11,8 @@
 namespace gpuward {
 namespace {
 
+const std::string kSinkWithNoEndpoint = "[[sink]]\nkind = 'otlp'";
+
 TEST(Reload, SighupAppliesAGoodConfigAndRefusesABadOne) {
   Simulated machine;
   const std::string config =
@@ -25,6 +27,16 @@ TEST(Reload, SighupAppliesAGoodConfigAndRefusesABadOne) {
   reload("gpu.cuont = 9");
   EXPECT_TRUE(eventually([&] { return contains(agent.log(), "not reloading") && contains(agent.log(), "gpu.cuont"); }));
   EXPECT_THAT(agent.scrape(), Not(HasSubstr("gpu.count")));
+  const std::string relay = "[[sink]]\nkind = 'otlp'\nurl = 'http://" + free_address() + "'";
+  for (const auto& [mistake, why] : std::vector<std::pair<std::string, std::string>>{
+           {kSinkWithNoEndpoint, "sink otlp: an OTLP sink needs an endpoint"},
+           {"agent.otlp_listen = '127.0.0.1:0'", "agent.otlp_listen needs an OTLP sink"},
+           {"agent.otlp_listen = 'port'\n" + relay, "cannot listen on \"port\""},
+           {"agent.otlp_listen = '203.0.113.9:4318'\n" + relay, "cannot listen on 203.0.113.9:4318"}}) {
+    reload(mistake);
+    const std::string refusal = "going on as before: " + why;
+    ASSERT_TRUE(eventually([&] { return contains(agent.log(), refusal); })) << agent.log();
+  }
   reload("gpu.count = 9");
   EXPECT_TRUE(eventually([&] {
     return contains(agent.scrape(), "gpu.count") && contains(agent.scrape(), "job_id=\"7\"");
@@ -33,9 +45,15 @@ TEST(Reload, SighupAppliesAGoodConfigAndRefusesABadOne) {
 
   TestHub hub;
   const auto cluster = [&] { return os::http_get(hub.url() + "/api/v1/session", os::Deadline::in(30)).value_or(""); };
-  hub.configure("hub.cluster = 'west'\nhub.tls_key = '/no.key'\nhub.tls_certificate = '/no.pem'");
-  hub.signal(SIGHUP);
-  EXPECT_TRUE(eventually([&] { return contains(hub.log(), "not reloading"); }));
+  for (const auto& [mistake, why] : std::vector<std::pair<std::string, std::string>>{
+           {"hub.tls_key = '/no.key'\nhub.tls_certificate = '/no.pem'", "/no.pem"},
+           {kSinkWithNoEndpoint, "going on as before: sink otlp"},
+           {"hub.database = '/dev/null/hub.db'", "going on as before: a change of hub.database takes a restart"}}) {
+    hub.configure("hub.cluster = 'west'\n" + mistake);
+    hub.signal(SIGHUP);
+    const std::string refusal = why;
+    ASSERT_TRUE(eventually([&] { return contains(hub.log(), refusal); })) << hub.log();
+  }
   hub.configure("hub.cluster = 'east'");
   hub.signal(SIGHUP);
   EXPECT_TRUE(eventually([&] { return contains(cluster(), "east"); })) << hub.log();
