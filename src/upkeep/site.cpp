@@ -15,7 +15,12 @@ Result<std::vector<scheduler::NodeStatus>> Site::select(const std::string& list)
   if (!nodes) return nodes;
   std::set<std::string> wanted(names->begin(), names->end());
   if (!names->empty()) std::erase_if(*nodes, [&](const auto& node) { return wanted.erase(node.name) == 0; });
-  if (!wanted.empty()) return failure("{} has no node \"{}\"", scheduler->name(), printable(*wanted.begin(), 80));
+  if (!wanted.empty()) {
+    const std::string& selector = config.kubernetes.node_selector;
+    const bool is_narrowed = config.remediation.is_on_kubernetes() && !selector.empty();
+    return failure("{} has no node \"{}\"{}", scheduler->name(), printable(*wanted.begin(), 80),
+                   is_narrowed ? fmt::format(" with {}; see kubernetes.node_selector", printable(selector, 200)) : "");
+  }
   std::ranges::sort(*nodes, NaturalOrder(), &scheduler::NodeStatus::name);
   return nodes;
 }

@@ -53,6 +53,9 @@ TEST_F(Kubernetes, ARolloutWaitsForJobsAndBudgetsLeavesOthersNodesAloneAndStopsO
   EXPECT_EQ(operator_.kill_at_each_step(operator_.rollout("gpu1", {}, "600.2")), kEveryStage);
   EXPECT_EQ(operator_.updated(), "gpu1\ngpu2\ngpu4\ngpu1\n");
   EXPECT_EQ(cordoned(), "gpu3 gpu4");
+
+  operator_.configure(settings(kubeconfig("operator-token")) + "kubernetes.node_selector = 'gpu=yes'");
+  EXPECT_THAT(operator_.fleet({"hold", "gpu1"}).err, HasSubstr("with gpu=yes; see kubernetes.node_selector"));
 }
 
 TEST_F(Kubernetes, AnAgentNamesWorkloadsAndGuardsItsOwnNodeAndNoOther) {
