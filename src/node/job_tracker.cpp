@@ -11,6 +11,9 @@ namespace {
 constexpr double kConfInterval = kMinute;
 // A job with no cgroup may be between steps, or its epilog may never have reached us.
 constexpr double kLivenessInterval = 15 * kMinute;
+// Slurm can skip the prolog of a job that starts again on its node within cred_expire, by default two minutes.
+constexpr double kRestartWindow = 5 * kMinute;
+constexpr double kRestartInterval = 30;
 constexpr double kLookupsPerSecond = 20;  // From all the nodes of one job together.
 
 std::vector<slurm::Device> devices_of(const std::vector<gpu::GpuState>& gpus) {
@@ -141,16 +144,21 @@ Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, bool is_c
 Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string& node, bool with_name) {
   const double now = os::uptime();
   const slurm::Jobs jobs = file_.read();
+  const auto has_cgroup = [&](const slurm::Job& job) {
+    return std::ranges::any_of(slurm::list_job_keys(root_), [&](const std::string& key) { return job.has_key(key); });
+  };
   const auto due = std::ranges::find_if(jobs, [&](const slurm::Job& job) {
-    if (job.ended || !job.pods.empty() || (job.from_prolog && job.claims().empty())) return false;
-    if (!job.looked_up) {
-      const auto turn = std::hash<std::string>()(node + job.id.id) % static_cast<size_t>(std::max(job.nodes, 1));
-      return now - job.started >= static_cast<double>(turn) / kLookupsPerSecond;
+    if (!job.pods.empty() || (job.from_prolog && job.claims().empty())) return false;
+    const auto turn = std::hash<std::string>()(node + job.id.id) % static_cast<size_t>(std::max(job.nodes, 1));
+    if (now - job.ended.value_or(job.started) < static_cast<double>(turn) / kLookupsPerSecond) return false;
+    if (job.ended) {
+      const bool was_just_asked = job.looked_up > job.ended && now - *job.looked_up < kRestartInterval;
+      return now - *job.ended < kRestartWindow && !was_just_asked && has_cgroup(job);
     }
-    return now - *job.looked_up > kLivenessInterval &&
-           std::ranges::none_of(slurm::list_job_keys(root_), [&](const std::string& key) { return job.has_key(key); });
+    return !job.looked_up || (now - *job.looked_up > kLivenessInterval && !has_cgroup(job));
   });
   if (due == jobs.end()) return {};
+  if (due->ended) return look_for_restart(*due, slurm, node, with_name);
   const auto answer = slurm.look_up(*due, node, with_name, os::Deadline::in(kMinute));
   if (!answer) return failure(answer);
   return file_.update([&](slurm::Jobs& latest) {
@@ -168,6 +176,26 @@ Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string&
       }
       job.used = used;
       if (!allocated.empty()) job.allocated = allocated;
+      job.looked_up = now;
+    }
+  });
+}
+
+// A cgroup of a job that has ended is left over, or is that of its next run.
+Result<> JobTracker::look_for_restart(const slurm::Job& ended, const slurm::Client& slurm, const std::string& node,
+                                      bool with_name) {
+  const auto answer = slurm.look_up({.id = ended.id, .sluid = ended.sluid, .ended = ended.ended}, node, with_name,
+                                    os::Deadline::in(kMinute));
+  if (!answer) return failure(answer);
+  return file_.update([&](slurm::Jobs& latest) {
+    for (auto& job : latest) {
+      if (job.id != ended.id || job.ended != ended.ended) continue;
+      const double now = os::uptime();
+      if (*answer) {
+        job = **answer;
+        job.started = now;
+        job.ended.reset();
+      }
       job.looked_up = now;
     }
   });

@@ -65,6 +65,8 @@ class JobTracker {
     double read_at = 0;
   };
   SlurmFiles slurm_files(const std::string& node);
+  Result<> look_for_restart(const slurm::Job& ended, const slurm::Client& slurm, const std::string& node,
+                            bool with_name);
 
   const os::Root root_;
   const slurm::Settings settings_;

@@ -117,7 +117,9 @@ Result<> Client::resume(const std::string& node, os::Deadline deadline) const {
 Result<std::optional<Job>> Client::look_up(Job job, const std::string& node, bool with_name,
                                            os::Deadline deadline) const {
   const auto ask = [&](const std::string& id, const char* format) {
-    return run({"squeue", "--noheader", "--all", "--jobs=" + id, "--nodelist=" + node, "-O", format}, deadline);
+    Strings argv{"squeue", "--noheader", "--all", "--jobs=" + id, "--nodelist=" + node, "-O", format};
+    if (job.ended) argv.emplace_back("--states=RUNNING");  // Or the run that has ended would answer, as COMPLETING.
+    return run(argv, deadline);
   };
   const auto rows = ask(job.id.id, kJobFormat);
   if (!rows) return contains(rows.error(), "Invalid job id") ? Result<std::optional<Job>>() : failure(rows);

@@ -81,18 +81,26 @@ TEST_F(WithHub, JobsThatRanWhileTheHubWasAwayComeFromAccounting) {
 
 TEST_F(WithHub, ARequeuedJobHasACardForEachAttempt) {
   start_all(1);
+  REQUIRE(os::exists(rig_directory() + "/gpu1/cgroups"), "the cgroup v1 freezer and devices controllers");
   machine(1).node.set_load(0, 0.2);
   start_agent(1);
   const std::string job = submit({"--gres=gpu:1"}, "sleep 300");
   card_once("alice", {job}, [](Json& card) { return card["summary"]["samples"] >= 10; });
-  on("ctl", {"scontrol", "requeue", job});
-  EXPECT_EQ(final_card("alice", {job, "--attempt", "0"})["summary"]["utilization"], 0.2);
-  machine(1).node.set_load(0, 0.8);
-  os::sleep_for(2);  // A reading may be under way, and Slurm rounds a job's start down to the second.
-  on("ctl", {"scontrol", "update", "job=" + job, "starttime=now"});
-  const Json second = card_once(
-      "alice", {job}, [](Json& card) { return card["job"]["attempt"] == 1 && card["summary"]["samples"] >= 10; });
-  EXPECT_EQ(second["summary"]["utilization"], 0.8);
+  const auto run_again = [&](int attempt, double before, double load) {
+    on("ctl", {"scontrol", "requeue", job});
+    EXPECT_EQ(final_card("alice", {job, "--attempt", std::to_string(attempt - 1)})["summary"]["utilization"], before);
+    machine(1).node.set_load(0, load);
+    os::sleep_for(2);  // A reading may be under way, and Slurm rounds a job's start down to the second.
+    on("ctl", {"scontrol", "update", "job=" + job, "starttime=now"});
+    const Json next = card_once("alice", {job}, [&](Json& card) {
+      return card["job"]["attempt"] == attempt && card["summary"]["samples"] >= 10;
+    });
+    EXPECT_EQ(next["summary"]["utilization"], load);
+  };
+  run_again(1, 0.2, 0.8);
+  // Slurm itself skips the prolog of so quick a restart, but only sometimes.
+  write_script(rig_directory() + "/hooks/prolog", "exit 0");
+  run_again(2, 0.8, 0.4);
 }
 
 TEST_F(WithHub, NotesAJobsGpusForDcgmExportersSeriesWhereThereIsNoAgent) {
