@@ -45,7 +45,12 @@ class Why : public WithHub {
                fmt::format("srun {} sh -c 'exec {} --meet {} --node {}/roots/$SLURMD_NODENAME --tensor 2 --step-s 0.2'",
                            srun_options, installed("libexec/gpuward/gpuward-sim-rank"), meet(), scratch()));
     ASSERT_JOB(job_, "RUNNING gpu[1-2]");
-    why_once([](Json& told) { return told["kind"] == "healthy" && told["ranks"] == 8; });
+    // A rank's GPU is known only once NVML has shown its process, which a rank that dies at once can forestall.
+    why_once([](Json& told) {
+      const auto has_gpu = [](const Json& row) { return row.at("gpu").is_number(); };
+      const Json rows = told["waits"]["rows"];
+      return told["kind"] == "healthy" && told["ranks"] == 8 && std::count_if(rows.begin(), rows.end(), has_gpu) == 8;
+    });
   }
   void inject(int rank, const std::string& fault) const {
     must(os::replace_file(fmt::format("{}/fault.{}", meet(), rank), fault, 0644, os::Durability::Volatile));
