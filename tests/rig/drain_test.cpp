@@ -18,6 +18,7 @@ TEST_F(Cluster, ARealXid48DrainsWithinTwoSecondsAndARepairLiftsIt) {
   start_agent(1);
   const std::string job = submit({"-w", "gpu1", "--gres=gpu:2"}, "sleep 300");
   ASSERT_JOB(job, "RUNNING gpu1");
+  ASSERT_TRUE(eventually([&] { return os::exists(machine(1).node.root() / os::paths::kJobs); }));
 
   const std::string recorded = read(shared_data("gpu/kernel/xid48-63-94-dbe.log"));
   const double logged = os::uptime();

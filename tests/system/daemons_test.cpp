@@ -53,6 +53,7 @@ TEST(Reload, SighupAppliesAGoodConfigAndRefusesABadOne) {
     hub.signal(SIGHUP);
     const std::string refusal = why;
     ASSERT_TRUE(eventually([&] { return contains(hub.log(), refusal); })) << hub.log();
+    EXPECT_THAT(hub.log(), HasSubstr("not reloading"));
   }
   hub.configure("hub.cluster = 'east'");
   hub.signal(SIGHUP);
