@@ -144,8 +144,10 @@ Allocations JobTracker::follow(const std::vector<gpu::GpuState>& gpus, bool is_c
 Result<> JobTracker::look_up_next(const slurm::Client& slurm, const std::string& node, bool with_name) {
   const double now = os::uptime();
   const slurm::Jobs jobs = file_.read();
+  std::optional<Strings> keys;
   const auto has_cgroup = [&](const slurm::Job& job) {
-    return std::ranges::any_of(slurm::list_job_keys(root_), [&](const std::string& key) { return job.has_key(key); });
+    if (!keys) keys = slurm::list_job_keys(root_);
+    return std::ranges::any_of(*keys, [&](const std::string& key) { return job.has_key(key); });
   };
   const auto due = std::ranges::find_if(jobs, [&](const slurm::Job& job) {
     if (!job.pods.empty() || (job.from_prolog && job.claims().empty())) return false;

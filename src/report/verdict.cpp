@@ -38,8 +38,8 @@ bool has_finding(const Card& card, Rule rule) { return std::ranges::count(card.f
 
 // A job that dies as it starts has no habits to advise on. A workflow's card lists no GPUs.
 bool has_enough_samples(const Card& card) {
-  return card.gpus.empty() ? card.summary.samples >= kFewestSamples
-                           : std::ranges::max(card.gpus, {}, &GpuCard::samples).samples >= kFewestSamples;
+  if (card.gpus.empty()) return card.summary.samples >= kFewestSamples;
+  return std::ranges::any_of(card.gpus, [](const GpuCard& gpu) { return gpu.samples >= kFewestSamples; });
 }
 
 // Empty if another finding's advice says it all.
