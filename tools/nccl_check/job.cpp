@@ -131,6 +131,8 @@ std::string describe(const diagnosis::Analysis& analysis) {
     for (const auto& root : analysis.stall->roots) parts.push_back(fmt::format("{} {}", who(root.ranks), root.detail));
     if (parts.empty()) parts.emplace_back("a stall that names no rank");
   }
+  if (const auto& mismatch = analysis.silent_mismatch)
+    parts.push_back(fmt::format("{} {}, and the job went on", who(mismatch->ranks), mismatch->detail));
   for (const auto& slowness : analysis.slowness)
     parts.push_back(fmt::format("steps {:.0f}% longer for {}", slowness.slowdown * 100, who(slowness.ranks)));
   return parts.empty() ? "nothing wrong" : join(parts, "; ");

@@ -148,6 +148,23 @@ auto hangs_as(RootKind ending) {
   };
 }
 
+// Whether NCCL hangs at a mismatch depends on the transport and the sizes. Over sockets, these two finish with wrong
+// data.
+std::string mismatches(Job& job) {
+  await_fault(job);
+  const double began = os::uptime();
+  diagnosis::Analysis analysis;
+  job.watch_until("mismatch", [&] {
+    analysis = job.analysis();
+    return analysis.silent_mismatch || (analysis.stall && analysis.stall->seconds < os::uptime() - began + 1);
+  });
+  const auto roots = analysis.silent_mismatch ? std::vector{*analysis.silent_mismatch} : analysis.stall->roots;
+  require(
+      roots.size() == 1 && is_only_culprit(roots[0].ranks) && (roots[0].ending == RootKind::Mismatch || !is_timed(job)),
+      "gpuward saw {}", describe(analysis));
+  return describe(analysis);
+}
+
 std::string straggles(Job& job) {
   need_timing(job);
   await_fault(job);
@@ -217,8 +234,8 @@ const std::vector<Scenario>& scenarios() {
                                          {.name = "sleeps", .judge = hangs_as(RootKind::NeverLaunched)},
                                          {.name = "slow", .judge = straggles},
                                          {.name = "spins", .judge = hangs_as(RootKind::StreamStuck)},
-                                         {.name = "other-function", .judge = hangs_as(RootKind::Mismatch)},
-                                         {.name = "other-size", .judge = hangs_as(RootKind::Mismatch)},
+                                         {.name = "other-function", .judge = mismatches},
+                                         {.name = "other-size", .judge = mismatches},
                                          {.name = "killed", .judge = hangs_as(RootKind::Dead)},
                                          {.name = "stopped", .judge = hangs_as(RootKind::Frozen)},
                                          {.name = "stalls-in-sub-group", .judge = hangs_as(RootKind::NeverLaunched)},

@@ -30,10 +30,21 @@ bool explain_quiet_files(DiagnosisBuilder& builder) {
 }
 
 // The first that applies is the job's verdict.
+bool explain_silent_mismatch(DiagnosisBuilder& builder) {
+  const auto& mismatch = builder.facts.analysis.silent_mismatch;
+  if (!mismatch) return false;
+  for (const auto& who : mismatch->ranks) builder.add_culprit(who, "mismatch", nullptr, "application");
+  builder.conclude("fault", Verdict::Warn, "application",
+                   fmt::format("{} may have computed wrong results: {} {}, and NCCL went on without an error.",
+                               builder.title(), name_of(mismatch->ranks), mismatch->detail));
+  builder.advise("find the branch or the shape that makes that rank call something else");
+  return true;
+}
+
 constexpr bool (*kExplanations[])(DiagnosisBuilder&) = {
-    explain_logged_failure, explain_failure,       explain_lost_ranks,    explain_stall,
-    explain_fatal_fault,    explain_stuck_stacks,  explain_past_slowness, explain_slowness,
-    explain_from_telemetry, explain_minor_problem, explain_quiet_files};
+    explain_logged_failure, explain_failure,        explain_lost_ranks,      explain_stall,
+    explain_fatal_fault,    explain_stuck_stacks,   explain_silent_mismatch, explain_past_slowness,
+    explain_slowness,       explain_from_telemetry, explain_minor_problem,   explain_quiet_files};
 
 void explain_no_problem(DiagnosisBuilder& builder) {
   const JobFacts& facts = builder.facts;
@@ -178,7 +189,7 @@ Explanation explain(const JobFacts& facts, const diagnosis::Settings& settings) 
   out.timeline.erase(end, out.timeline.end());
   add_failure(builder);
   if (builder.is_over() && !facts.is_one_run)
-    builder.add_event(facts.now, "job", "ended: " + facts.job->state,
+    builder.add_event(facts.now, "job", facts.job->state == "ENDED" ? "ended" : "ended: " + facts.job->state,
                       has_failed(*facts.job) ? Verdict::Critical : Verdict::Ok);
   out.timeline.insert(out.timeline.end(), later.begin(), later.end());
   add_stacks(builder);

@@ -58,6 +58,7 @@ void RankMemory::observe(diagnosis::Analysis analysis, int alive, double now, co
     if (analysis.expected == 0) return;
     carry_over(analysis, now, settings);
   }
+  if (latest_.silent_mismatch) analysis.silent_mismatch = latest_.silent_mismatch;
   // A slowness keeps the start that it was first given.
   for (auto& slow : analysis.slowness) {
     for (const auto& old : latest_.slowness) {

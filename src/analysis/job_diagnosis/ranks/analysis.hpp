@@ -95,6 +95,7 @@ struct Analysis {
   int killed = 0;                  // How many of `ranks` were killed.
   // Why dumps or RAS answers that show no stall do not rule one out either, as whole sentences.
   std::optional<std::string> inconclusive{};
+  std::optional<Root> silent_mismatch{};  // Ranks made different calls, and the job went on.
 };
 
 // Each rank's share of time inside operations, window by window.

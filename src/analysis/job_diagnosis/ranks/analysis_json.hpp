@@ -52,6 +52,7 @@ void json_fields(Analysis& a, auto&& field) {
   field("slowness", a.slowness);
   field("notes", a.notes);
   field("inconclusive", a.inconclusive);
+  field("silent_mismatch", a.silent_mismatch);
 }
 
 }  // namespace gpuward::diagnosis

@@ -5,6 +5,7 @@
 
 #include "analysis/job_diagnosis/ranks/overview.hpp"
 #include "analysis/job_diagnosis/ranks/role_comparison.hpp"
+#include "analysis/job_diagnosis/ranks/silent_mismatch.hpp"
 #include "analysis/job_diagnosis/ranks/stall.hpp"
 #include "analysis/job_diagnosis/ranks/transfers.hpp"
 #include "analysis/job_diagnosis/ranks/untimed_stragglers.hpp"
@@ -44,6 +45,7 @@ struct JobWatch::State {
   Transfers transfers;
   StepHistory steps;
   UntimedStragglers untimed;
+  SilentMismatch mismatch;
   std::optional<uint32_t> reference_rank;
   bool roles_have_untimed = false;
   std::optional<double> origin;
@@ -92,6 +94,7 @@ struct JobWatch::State {
     if (end <= comparison.end()) return;
     set_roles();
     count_steps();
+    mismatch.look(table, topology());
     comparison.close(table, end);
     timed_findings = comparison.analyse(table, topology());
     if (end >= transfers_end + kTransferWindows) {
@@ -138,6 +141,7 @@ Analysis JobWatch::analyse(double now) const {
   if (!analysis.stall || analysis.stall->roots.empty()) {
     if (auto spinning = find_spinning_stall(context)) analysis.stall = std::move(spinning);
   }
+  analysis.silent_mismatch = s.mismatch.found();
   analysis.step_s = s.steps.step_s();
   analysis.has_step_baseline = s.steps.has_baseline();
   analysis.is_timed = s.timed_findings.is_timed;

@@ -30,6 +30,10 @@ std::string describe(const Topology& topology, const Operation& operation) {
   return operation.communicator ? fmt::format("{} ({})", what, topology.label(*operation.communicator)) : what;
 }
 
+std::string mismatch_text(const Shape& odd, const Shape& usual, const std::string& operation) {
+  return fmt::format("called {} where others called {}, at {}", text_of(odd, usual), text_of(usual, odd), operation);
+}
+
 RootCandidate classify_rank(const StallContext& context, const WaitGraph& graph, uint32_t index,
                             const Operation& operation) {
   const Rank& rank = context.table.ranks[index];
@@ -83,8 +87,7 @@ std::string detail_of(const StallContext& context, const RootCandidate& candidat
       return fmt::format("is still in {}, which {} finished", what,
                          operation.kind == Kind::Transfer ? "its peer has" : "its peers have");
     case RootKind::Mismatch:
-      return fmt::format("called {} where others called {}, at {}", text_of(operation.other_shape, operation.shape),
-                         text_of(operation.shape, operation.other_shape), what);
+      return mismatch_text(operation.other_shape, operation.shape, what);
     case RootKind::Deadlock:
       return "wait for one another in different operations, one of which is " + what;
     case RootKind::Unreachable:

@@ -76,6 +76,7 @@ class RootSearch {
              (blames(candidate) && std::ranges::all_of(candidate.ranks, is_usual));
     });
     drop_doubtful();
+    drop_victims_of_deaths();
     std::ranges::copy_if(spinning_, std::back_inserter(unexplained_),
                          [&](uint32_t rank) { return overdue[rank] != kUnreached; });
     if (candidates_.empty() && unexplained_.empty()) return std::nullopt;
@@ -200,6 +201,23 @@ class RootSearch {
       if (candidate.is_doubtful && !is_pending_) unexplained_.push_back(candidate.vertices.front());
     }
     std::erase_if(candidates_, [](const RootCandidate& candidate) { return candidate.is_doubtful; });
+  }
+
+  // A lost connection ends NCCL's proxy thread, which is what reports that kernels have started and finished. The
+  // peers of a dead rank can therefore look as if their own GPUs were stuck.
+  void drop_victims_of_deaths() {
+    const auto team_of = [&](const RootCandidate& each) { return context_.topology.team_of[each.ranks.front()]; };
+    std::vector<uint8_t> has_death(context_.topology.teams);
+    for (const auto& each : candidates_) {
+      if (each.ending == RootKind::Dead) has_death[team_of(each)] = 1;
+    }
+    const auto is_victim = [&](const RootCandidate& each) {
+      return (each.ending == RootKind::StreamStuck || each.ending == RootKind::LeftBehind) && has_death[team_of(each)];
+    };
+    for (const auto& each : candidates_) {
+      if (is_victim(each)) unexplained_.push_back(each.vertices.front());
+    }
+    std::erase_if(candidates_, is_victim);
   }
 
   std::string line(uint32_t rank, uint32_t operation, uint32_t other) const {

@@ -8,6 +8,8 @@ namespace gpuward::diagnosis {
 
 // Returns text such as "AllReduce #812 (group of ranks 0-7)".
 std::string describe(const Topology& topology, const Operation& operation);
+// Returns "called AllGather where others called AllReduce, at " and the operation.
+std::string mismatch_text(const Shape& odd, const Shape& usual, const std::string& operation);
 using Describe = std::function<std::string(const Operation&)>;
 
 // Lets the caller add to a root what only it knows, such as a line of code.

@@ -105,6 +105,51 @@ TEST_F(Stalls, TheChainLeadsPastVictimsAndIsWithdrawnOnProgress) {
   EXPECT_EQ(after(1), "none");
 }
 
+// On an H100, the killed rank's neighbour lost its proxy thread, and so reported no more kernels.
+TEST_F(Stalls, APeerThatLooksStuckAfterADeathIsAVictim) {
+  call_all({0, 3});
+  call(2, kWorld, kSum, false);
+  ranks[1].liveness = Liveness::Killed;
+  EXPECT_EQ(after(6), "dead 1");
+  EXPECT_EQ(watch.analyse(now).stall->waiting, 3);
+}
+
+// Over sockets, real NCCL finished both kinds of mismatch without an error.
+class SilentMismatches : public Stalls {
+ protected:
+  // Each second, rank 1 finishes `odd_calls` of `odd`, and the others 3 of the usual.
+  std::optional<Root> train(Shape odd, uint64_t odd_calls) {
+    for (int second = 0; second < 60; ++second) {
+      for (int rank = 0; rank < 4; ++rank) {
+        const uint64_t count = in(rank).collectives.enqueued + (rank == 1 ? odd_calls : 3);
+        in(rank).collectives = {count, count, count};
+        in(rank).last_collective = rank == 1 ? odd : kSum;
+        ranks[rank].quiet_s = -1;
+      }
+      EXPECT_EQ(after(1), "none");
+    }
+    return watch.analyse(now).silent_mismatch;
+  }
+};
+
+TEST_F(SilentMismatches, AnotherSizeIsNamed) {
+  const auto found = train({Function::AllReduce, Datatype::Float32, 0, 2048}, 3);
+  ASSERT_TRUE(found);
+  EXPECT_EQ(brief(Stall{.roots = {*found}}), "mismatch 1");
+  EXPECT_THAT(found->detail, HasSubstr("called AllReduce of 2048 float32 where others called AllReduce of 1024"));
+}
+
+TEST_F(SilentMismatches, ARankThatFinishesWhatOthersHaveNotCalledIsNamed) {
+  const auto found = train({Function::AllGather, Datatype::Float32, 0, 1024}, 6);
+  ASSERT_TRUE(found);
+  EXPECT_EQ(brief(Stall{.roots = {*found}}), "mismatch 1");
+}
+
+TEST_F(SilentMismatches, EqualCallsAndARootThatRunsAheadAreNone) {
+  EXPECT_FALSE(train(kSum, 3));
+  EXPECT_FALSE(train({Function::Broadcast, Datatype::Float32, 1, 1024}, 6));
+}
+
 TEST_F(Stalls, AJobWhereNobodyWaitsHasNone) {
   ranks[1].liveness = Liveness::Exited;
   ranks[2].liveness = Liveness::Killed;
