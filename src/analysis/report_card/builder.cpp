@@ -195,7 +195,7 @@ CardBuilder::CardBuilder(CardBuilder&&) noexcept = default;
 CardBuilder::~CardBuilder() = default;
 
 size_t CardBuilder::open_gpu(GpuIdentity identity) {
-  state_->tallies.push_back(std::make_unique<GpuTally>(std::move(identity), state_->subject.origin, state_->settings));
+  state_->tallies.push_back(std::make_unique<GpuTally>(identity, state_->subject.origin, state_->settings));
   return state_->tallies.size() - 1;
 }
 

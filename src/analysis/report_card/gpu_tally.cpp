@@ -4,8 +4,8 @@ namespace gpuward::report {
 
 using enum Channel;
 
-GpuTally::GpuTally(GpuIdentity gpu, double origin, const Settings& settings)
-    : watch(std::move(gpu), settings), settings_(&settings), origin_(origin) {
+GpuTally::GpuTally(const GpuIdentity& gpu, double origin, const Settings& settings)
+    : watch(gpu, settings), roofs_(roofs_of(gpu.model, settings)), settings_(&settings), origin_(origin) {
   peaks_.fill(-std::numeric_limits<double>::infinity());
 }
 
@@ -41,7 +41,7 @@ void GpuTally::add(const Row& as_read) {
 
   watch.add(row);
   load.add(row);
-  roofline.add(row);
+  roofline.add(row, roofs_);
   activity.add(row, *settings_);
   timeline.add(row.time - origin_, row);
 }

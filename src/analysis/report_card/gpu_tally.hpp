@@ -61,7 +61,7 @@ class LoadTally {
 class GpuTally {
  public:
   // `settings` must outlive it.
-  GpuTally(GpuIdentity gpu, double origin, const Settings& settings);
+  GpuTally(const GpuIdentity& gpu, double origin, const Settings& settings);
 
   void add(const Row& row);
 
@@ -99,6 +99,7 @@ class GpuTally {
   };
 
   StuckProfiling profiling_;
+  Roofs roofs_;
   const Settings* settings_;
   double origin_;
   Means<double, kChannels> means_;

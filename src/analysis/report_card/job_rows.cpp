@@ -33,6 +33,7 @@ constexpr Mapping kMappings[] = {
     {Metric::PowerLimit, Channel::PowerLimitW},
     {Metric::Energy, Channel::EnergyJ},
     {Metric::Temperature, Channel::TemperatureC},
+    {Metric::SmClock, Channel::SmClockMhz, 1e-6},
     {Metric::ClockEvents, Channel::ClockEvents},
     {Metric::NvlinkTransmitRate, Channel::NvlinkTransmitRate},
     {Metric::NvlinkReceiveRate, Channel::NvlinkReceiveRate},
@@ -56,7 +57,7 @@ void add_share_of_board(const Row& board, Row& instance) {
   using enum Channel;
   const double share = instance[MemoryTotalMib] / board[MemoryTotalMib];
   for (const Channel channel : {PowerW, PowerLimitW, EnergyJ}) instance[channel] = board[channel] * share;
-  for (const Channel channel : {TemperatureC, ClockEvents}) instance[channel] = board[channel];
+  for (const Channel channel : {TemperatureC, SmClockMhz, ClockEvents}) instance[channel] = board[channel];
 }
 
 }  // namespace

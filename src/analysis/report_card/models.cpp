@@ -10,30 +10,32 @@ struct DataSheet {
   std::string_view name;
   std::array<double, kPipes> tflops;
   double gb_per_s, gib, watts;
+  double mhz,
+      tensor_mhz;  // The clocks at which the SMs reach those figures. Hopper's tensor figure assumes a lower one.
   std::string_view alias{};
 };
 
 constexpr DataSheet kDataSheets[] = {
-    {"Tesla V100-SXM2-16GB", {7.8, 0, 15.7, 31.3, 125}, 900, 16, 300},
-    {"Tesla V100-SXM2-32GB", {7.8, 0, 15.7, 31.3, 125}, 900, 32, 300},
-    {"Tesla V100-PCIE-16GB", {7, 0, 14, 28, 112}, 900, 16, 250},
-    {"Tesla V100-PCIE-32GB", {7, 0, 14, 28, 112}, 900, 32, 250},
-    {"NVIDIA A100-SXM4-40GB", {9.7, 19.5, 19.5, 78, 312}, 1555, 40, 400},
-    {"NVIDIA A100-SXM4-80GB", {9.7, 19.5, 19.5, 78, 312}, 2039, 80, 400},
-    {"NVIDIA A100-PCIE-40GB", {9.7, 19.5, 19.5, 78, 312}, 1555, 40, 250},
-    {"NVIDIA A100 80GB PCIe", {9.7, 19.5, 19.5, 78, 312}, 1935, 80, 300},
-    {"NVIDIA H100 80GB HBM3", {34, 67, 67, 134, 989}, 3350, 80, 700, "H100 SXM"},
-    {"NVIDIA H100 PCIe", {26, 51, 51, 102, 756}, 2000, 80, 350},
-    {"NVIDIA H100 NVL", {30, 60, 60, 120, 835.5}, 3900, 94, 400},
-    {"NVIDIA H200", {34, 67, 67, 134, 989}, 4800, 141, 700, "H200 SXM"},
-    {"NVIDIA H200 NVL", {30, 60, 60, 120, 835.5}, 4800, 141, 600},
-    {"NVIDIA GH200 120GB", {34, 67, 67, 134, 989}, 4000, 96, 900},
-    {"NVIDIA GH200 480GB", {34, 67, 67, 134, 989}, 4000, 96, 900},
-    {"NVIDIA GH200 144G HBM3e", {34, 67, 67, 134, 989}, 4800, 141, 900},
-    {"NVIDIA B200", {37, 37, 75, 0, 2250}, 8000, 180, 1000},
-    {"NVIDIA L40S", {1.4, 0, 91.6, 91.6, 362}, 864, 48, 350},
-    {"NVIDIA A40", {0.58, 0, 37.4, 37.4, 149.7}, 696, 48, 300},
-    {"NVIDIA L4", {0.5, 0, 30.3, 30.3, 121}, 300, 24, 72},
+    {"Tesla V100-SXM2-16GB", {7.8, 0, 15.7, 31.3, 125}, 900, 16, 300, 1530, 1530},
+    {"Tesla V100-SXM2-32GB", {7.8, 0, 15.7, 31.3, 125}, 900, 32, 300, 1530, 1530},
+    {"Tesla V100-PCIE-16GB", {7, 0, 14, 28, 112}, 900, 16, 250, 1380, 1380},
+    {"Tesla V100-PCIE-32GB", {7, 0, 14, 28, 112}, 900, 32, 250, 1380, 1380},
+    {"NVIDIA A100-SXM4-40GB", {9.7, 19.5, 19.5, 78, 312}, 1555, 40, 400, 1410, 1410},
+    {"NVIDIA A100-SXM4-80GB", {9.7, 19.5, 19.5, 78, 312}, 2039, 80, 400, 1410, 1410},
+    {"NVIDIA A100-PCIE-40GB", {9.7, 19.5, 19.5, 78, 312}, 1555, 40, 250, 1410, 1410},
+    {"NVIDIA A100 80GB PCIe", {9.7, 19.5, 19.5, 78, 312}, 1935, 80, 300, 1410, 1410},
+    {"NVIDIA H100 80GB HBM3", {34, 67, 67, 134, 989}, 3350, 80, 700, 1980, 1830, "H100 SXM"},
+    {"NVIDIA H100 PCIe", {26, 51, 51, 102, 756}, 2000, 80, 350, 1755, 1620},
+    {"NVIDIA H100 NVL", {30, 60, 60, 120, 835.5}, 3900, 94, 400, 1785, 1545},
+    {"NVIDIA H200", {34, 67, 67, 134, 989}, 4800, 141, 700, 1980, 1830, "H200 SXM"},
+    {"NVIDIA H200 NVL", {30, 60, 60, 120, 835.5}, 4800, 141, 600, 1785, 1545},
+    {"NVIDIA GH200 120GB", {34, 67, 67, 134, 989}, 4000, 96, 900, 1980, 1830},
+    {"NVIDIA GH200 480GB", {34, 67, 67, 134, 989}, 4000, 96, 900, 1980, 1830},
+    {"NVIDIA GH200 144G HBM3e", {34, 67, 67, 134, 989}, 4800, 141, 900, 1980, 1830},
+    {"NVIDIA B200", {37, 37, 75, 0, 2250}, 8000, 180, 1000, 1965, 1855},
+    {"NVIDIA L40S", {1.4, 0, 91.6, 91.6, 362}, 864, 48, 350, 2520, 2490},
+    {"NVIDIA A40", {0.58, 0, 37.4, 37.4, 149.7}, 696, 48, 300, 1740, 1740},
+    {"NVIDIA L4", {0.5, 0, 30.3, 30.3, 121}, 300, 24, 72, 2040, 2040},
 };
 
 Strings words_of(std::string_view model) {
@@ -67,6 +69,8 @@ Roofs roofs_of(std::string_view model, const Settings& settings) {
     roofs.gb_per_s = sheet->gb_per_s;
     roofs.memory_mib = sheet->gib * 1024;
     roofs.watts = sheet->watts;
+    roofs.mhz.fill(sheet->mhz);
+    roofs.mhz.back() = sheet->tensor_mhz;
   }
   for (const auto& [key, figure] : settings.roofs) {
     if (words_of(key.substr(0, key.rfind('/'))) != wanted) continue;

@@ -16,6 +16,7 @@ constexpr size_t kPipes = kPipeNames.size();
 // What a model's data sheet gives. Whatever is not known is absent, never guessed.
 struct Roofs {
   std::array<std::optional<double>, kPipes> tflops;
+  std::array<std::optional<double>, kPipes> mhz;  // The SM clock that each of those assumes.
   std::optional<double> gb_per_s;
   std::optional<double> memory_mib;
   std::optional<double> watts;

@@ -30,6 +30,15 @@ std::array<double, kPipes> pipes_of(const Row& row) {
   return {row[Fp64Active], fp64_tensor, row[Fp32Active], row[Fp16Active], tensor};
 }
 
+// Under a power cap, a busy H100 runs a quarter below its rated clock. The clock is read at one instant, so an idle
+// GPU's says nothing about the work earlier in the interval.
+std::array<double, kPipes> at_rated_clock(std::array<double, kPipes> pipes, double mhz, const Roofs& roofs) {
+  constexpr double kIdleClockRatio = 0.3;
+  if (!roofs.mhz[0] || !is_valid(mhz) || mhz < kIdleClockRatio * *roofs.mhz[0]) return pipes;
+  for (size_t pipe = 0; pipe < kPipes; ++pipe) pipes[pipe] = std::min(pipes[pipe] * mhz / *roofs.mhz[pipe], 1.0);
+  return pipes;
+}
+
 // Bin 0 starts at a ratio of 0.001. The epsilon keeps an exact power of ten in the bin that it starts.
 inline int bin_of(double ratio, int bins) {
   const float place = std::log2(static_cast<float>(ratio)) * (kPerDecade * 0.30103F) + kRows + 1e-4F;
@@ -38,10 +47,10 @@ inline int bin_of(double ratio, int bins) {
 
 }  // namespace
 
-void RooflineTally::add(const Row& row) {
+void RooflineTally::add(const Row& row, const Roofs& roofs) {
   const double dram = row[DramActive];
   if (!is_valid(dram)) return;
-  const auto pipes = pipes_of(row);
+  const auto pipes = at_rated_clock(pipes_of(row), row[SmClockMhz], roofs);
   unsigned valid = 0;
   size_t busiest = 0;
   for (size_t pipe = 0; pipe < kPipes; ++pipe) {

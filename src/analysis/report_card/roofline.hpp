@@ -14,7 +14,8 @@ constexpr double kNearRoof = 0.4;
 // Accumulates the roofline of one GPU from rows, or of a job from its GPUs' tallies. Not thread-safe.
 class RooflineTally {
  public:
-  void add(const Row& row);
+  // Activity is a share of cycles, so it is scaled from the row's clock to the one that `roofs` assume.
+  void add(const Row& row, const Roofs& roofs);
   // Each of the GPU's samples stands for `seconds`, and each GPU counts once in the means.
   void merge_gpu(const RooflineTally& gpu, double seconds);
 

@@ -9,8 +9,9 @@
 namespace gpuward::report::routine {
 
 constexpr const char* kRooflineMethod =
-    "The roofline is an upper bound: it counts every busy cycle as a full-width FMA at boost clock. It sees only DRAM "
-    "traffic, and no integer work. The best matrix products reach 80 to 87% of the roof.";
+    "The roofline is an upper bound: it counts every busy cycle as a full-width FMA, at the measured clock "
+    "or else at boost clock. It sees only DRAM traffic, and no integer work. The best matrix products reach 80 to 87% "
+    "of the roof.";
 constexpr const char* kTensorType =
     "Tensor work is taken as FP16 or BF16: TF32 would halve its figure, and FP8 double it.";
 constexpr const char* kNcclOverlap =

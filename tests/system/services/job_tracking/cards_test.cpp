@@ -26,12 +26,13 @@ TEST(Cards, DistinguishEachKindOfJob) {
   }
   // 2 minutes of start-up and two checkpoints of 44 s.
   EXPECT_NEAR(cards[0]["activity"]["io"], 208.0 / 2400, 0.002);
-  // An H100 has 34 TFLOP/s of FP64 and 3,350 GB/s.
+  // An H100 has 34 TFLOP/s of FP64 at 1,980 MHz, and 3,350 GB/s. These run at 1,860 MHz.
+  constexpr double kTflops = 34.0 * 1860 / 1980;
   for (const auto& [card, fp64, dram] : {std::tuple(cards[2], 0.12, 0.8), {cards[3], 0.85, 0.2}}) {
     const Json& point = card["roofline"]["point"];
     EXPECT_EQ(point["pipe"], "fp64");
-    EXPECT_NEAR(point["tflops"].get<double>() / (fp64 * 34), 1, 0.01);
-    EXPECT_NEAR(point["flop_per_byte"].get<double>() / (fp64 / dram * 34'000 / 3350), 1, 0.01);
+    EXPECT_NEAR(point["tflops"].get<double>() / (fp64 * kTflops), 1, 0.01);
+    EXPECT_NEAR(point["flop_per_byte"].get<double>() / (fp64 / dram * kTflops * 1000 / 3350), 1, 0.01);
   }
   EXPECT_NEAR(cards[2]["summary"]["energy_j"].get<double>() / (8 * 520 * 2400), 1, 0.005);
   EXPECT_EQ(cards[4]["findings"][0]["gpu"]["index"], 1);
