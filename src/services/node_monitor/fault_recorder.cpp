@@ -10,7 +10,7 @@ namespace {
 // Turns unseen kernel messages into faults, each with its GPU and jobs. The state's position in the log moves in the
 // same change, so a restart neither repeats nor skips a message.
 void record_events(remediation::NodeState& state, const kernel_log::Batch& batch, const Holdings& holdings,
-                   Moment now) {
+                   const ProcessOwners& owners, Moment now) {
   kernel_log::Digest digest(kernel_log::Source::LiveLog);
   digest.add_lost_records(batch.lost);
   for (const auto& message : batch.messages) {
@@ -28,6 +28,7 @@ void record_events(remediation::NodeState& state, const kernel_log::Batch& batch
       return now.uptime - (now.wall - wall.value_or(now.wall));
     };
     event.jobs = jobs_affected(holdings, event, uptime_of(event.first_seen), uptime_of(event.last_seen));
+    owners.narrow_jobs(event, holdings);
     event.first_seen = event.first_seen.value_or(now.wall);
     event.last_seen = event.last_seen.value_or(now.wall);
     event.check = "kernel";
@@ -77,13 +78,14 @@ void FaultRecorder::record(Observation& observed, bool in_job, double warning_s)
   poll();
   observed.kernel = health_;
   const Moment now = os::now();
+  owners_.observe(observed.gpus->gpus, now.uptime);
   const auto saved = state_.update([&](remediation::NodeState& state) {
     if (boot_id_) remediation::enter_boot(state, *boot_id_, os::uptime());
     for (const auto& each : observed.gpus->gpus) {
       if (!in_job) remediation::remember_gpu(state, each.id);
     }
     if (panic_) record_panic(state, *panic_, now);
-    record_events(state, pending_, observed.allocations.holdings, now);
+    record_events(state, pending_, observed.allocations.holdings, owners_, now);
     remediation::downgrade_reset_requests(state, now.wall);
     for (const auto& each : observed.gpus->gpus) {
       if (observed.gpus_are_current) remediation::watch_for_reset(state, each.id, each.values, *observed.gpus_read_at);

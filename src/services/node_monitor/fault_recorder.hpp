@@ -1,6 +1,7 @@
 #pragma once
 
 #include "services/node_monitor/passive_checks.hpp"
+#include "services/node_monitor/process_owners.hpp"
 #include "services/remediation/state_file.hpp"
 #include "sources/kernel_log/live_log.hpp"
 #include "sources/kernel_log/pstore.hpp"
@@ -15,6 +16,7 @@ class FaultRecorder {
       : state_(state),
         boot_id_(std::move(boot_id)),
         log_(root, next_record),
+        owners_(root),
         panic_(kernel_log::read_last_panic(root, os::now())) {}
 
   // Reads the log, and returns whether any message has come since the last `record`.
@@ -28,6 +30,7 @@ class FaultRecorder {
   remediation::StateFile& state_;
   const Result<std::string> boot_id_;
   kernel_log::LiveLog log_;
+  ProcessOwners owners_;
   const std::optional<kernel_log::StoredPanic> panic_;  // Read once, because only a reboot brings a new one.
   kernel_log::Batch pending_;                           // Kept until the state that holds its faults has been saved.
   bool has_new_messages_ = false;
