@@ -44,8 +44,8 @@ std::string summary_of(const protocol::Status& status, Style style) {
   std::string text = fmt::format("{}: {} has {}: {}; {} out of service.\n", style.paint(verdict, upper(name(verdict))),
                                  status.cluster.empty() ? "the cluster" : printable(status.cluster),
                                  counted(static_cast<size_t>(status.nodes), "node"), join(parts, ", "), status.drained);
-  text += fmt::format("{} of {} are allocated to {}{}.\n", status.allocated_gpus,
-                      counted(static_cast<size_t>(status.gpus), "GPU"),
+  text += fmt::format("{} of {} {} allocated to {}{}.\n", status.allocated_gpus,
+                      counted(static_cast<size_t>(status.gpus), "GPU"), status.gpus == 1 ? "is" : "are",
                       counted(static_cast<size_t>(status.running_jobs), "job"),
                       status.utilization ? fmt::format(", and {} busy", report::percent_text(status.utilization)) : "");
   for (const auto& problem : status.problems) text += wrapped("The hub has a problem with ", problem);

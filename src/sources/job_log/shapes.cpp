@@ -101,6 +101,8 @@ Event event_of(const Match& match) {
                    .local_rank = match.number("local"),
                    .node = printable(match.text("node"), 80),
                    .pid = match.number("pid")};
+  // torchrun prints this on any machine whose name resolves to loopback, so it names no node.
+  if (event.process.node == "localhost" || event.process.node.starts_with("localhost.")) event.process.node.clear();
   if (const auto code = match.number("code")) event.code = with_signals_negative(*code);
   if (const auto signal = parse_signal(match.text("signal"))) event.code = -*signal;
   event.named = parse_number_list(match.text("named"));

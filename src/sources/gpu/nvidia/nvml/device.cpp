@@ -35,30 +35,33 @@ std::optional<int> to_int(std::optional<double> number) {
   return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
-void read_fields(DeviceQuery& device, GpuValues& values) {
-  struct Source {
-    Metric metric;
-    unsigned field;
-    double scale = 1;
-    unsigned scope = 0;
-  };
-  constexpr Source kSources[] = {{MemoryTemperature, kFieldMemoryTemperature},
-                                 {SlowdownMargin, kFieldSlowdownMargin},
-                                 {ShutdownMargin, kFieldShutdownMargin},
-                                 {PowerCappedTime, kFieldPowerCappedTime, 1e-9},
-                                 {SoftwareThermalTime, kFieldSoftwareThermalTime, 1e-9},
-                                 {HardwareThermalTime, kFieldHardwareThermalTime, 1e-9},
-                                 {PowerBrakeTime, kFieldPowerBrakeTime, 1e-9},
-                                 {NvlinkLinks, kFieldNvlinkCount},
-                                 {NvlinkTransmitted, kFieldNvlinkTransmitted, 1024, kAllLinks},
-                                 {NvlinkReceived, kFieldNvlinkReceived, 1024, kAllLinks},
-                                 {RecoveryAction, kFieldRecoveryAction}};
+struct FieldSource {
+  Metric metric;
+  unsigned field;
+  double scale = 1;
+  unsigned scope = 0;
+};
+
+void read_listed_fields(DeviceQuery& device, std::span<const FieldSource> sources, GpuValues& values) {
   std::vector<FieldValue> requests;
-  for (const auto& source : kSources) requests.push_back({.field = source.field, .scope = source.scope});
+  for (const auto& source : sources) requests.push_back({.field = source.field, .scope = source.scope});
   const auto answers = device.fields(requests);
   for (size_t i = 0; i < answers.size(); ++i) {
-    if (answers[i]) values.set(kSources[i].metric, *answers[i] * kSources[i].scale);
+    if (answers[i]) values.set(sources[i].metric, *answers[i] * sources[i].scale);
   }
+}
+
+void read_fields(DeviceQuery& device, GpuValues& values) {
+  constexpr FieldSource kSources[] = {{MemoryTemperature, kFieldMemoryTemperature},
+                                      {PowerCappedTime, kFieldPowerCappedTime, 1e-9},
+                                      {SoftwareThermalTime, kFieldSoftwareThermalTime, 1e-9},
+                                      {HardwareThermalTime, kFieldHardwareThermalTime, 1e-9},
+                                      {PowerBrakeTime, kFieldPowerBrakeTime, 1e-9},
+                                      {NvlinkLinks, kFieldNvlinkCount},
+                                      {NvlinkTransmitted, kFieldNvlinkTransmitted, 1024, kAllLinks},
+                                      {NvlinkReceived, kFieldNvlinkReceived, 1024, kAllLinks},
+                                      {RecoveryAction, kFieldRecoveryAction}};
+  read_listed_fields(device, kSources, values);
   if (values[MemoryTemperature] == 0) values.set(MemoryTemperature, std::nullopt);  // A board without the sensor.
 }
 
@@ -80,7 +83,6 @@ void read_load(DeviceQuery& device, GpuValues& values) {
   values.set(PowerLimitDefault, device.number(1e-3, "nvmlDeviceGetPowerManagementDefaultLimit"));
   values.set(Energy, device.number<uint64_t>(1e-3, "nvmlDeviceGetTotalEnergyConsumption"));
   values.set(SmClock, device.number(1e6, "nvmlDeviceGetClockInfo", kClockSm));
-  values.set(SmClockMax, device.number(1e6, "nvmlDeviceGetMaxClockInfo", kClockSm));
   values.set(MemoryClock, device.number(1e6, "nvmlDeviceGetClockInfo", kClockMemory));
   if (const auto state = device.number(1, "nvmlDeviceGetPerformanceState"); state <= 15)
     values.set(PerformanceState, state);
@@ -94,13 +96,9 @@ void read_temperatures(DeviceQuery& device, GpuValues& values) {
   values.set(Temperature, is_recent ? core.celsius : device.number(1, "nvmlDeviceGetTemperature", 0U));
   MarginV1 margin{.version = versioned<MarginV1>(1)};
   if (device.call("nvmlDeviceGetMarginTemperature", &margin) == kSuccess) values.set(TemperatureMargin, margin.celsius);
-  values.set(SlowdownTemperature, device.number(1, "nvmlDeviceGetTemperatureThreshold", kSlowdownThreshold));
-  values.set(ShutdownTemperature, device.number(1, "nvmlDeviceGetTemperatureThreshold", kShutdownThreshold));
 }
 
 void read_ecc(DeviceQuery& device, GpuValues& values) {
-  if (unsigned now = 0, next = 0; device.call("nvmlDeviceGetEccMode", &now, &next) == kSuccess)
-    values.set(EccEnabled, now);
   const auto errors = [&](unsigned kind, unsigned span) {
     return device.number<uint64_t>(1, "nvmlDeviceGetTotalEccErrors", kind, span);
   };
@@ -129,9 +127,7 @@ void read_memory_repairs(DeviceQuery& device, GpuValues& values) {
   values.set(RetirementPending, device.number(1, "nvmlDeviceGetRetiredPagesPendingStatus"));
 }
 
-void read_details(DeviceQuery& device, gpu::GpuState& gpu) {
-  gpu.details.graphics_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockGraphics);
-  gpu.details.memory_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockMemory);
+void read_retired_pages(DeviceQuery& device, gpu::GpuState& gpu) {
   for (const unsigned cause : {0U, 1U}) {
     uint64_t addresses[128], times[128];
     unsigned count = std::size(addresses);
@@ -271,9 +267,22 @@ void read_state(DeviceQuery& device, gpu::GpuState& gpu) {
     read(device, gpu.values);
   }
   gpu.values.set(PersistenceMode, device.number(1, "nvmlDeviceGetPersistenceMode"));
-  read_details(device, gpu);
+  read_retired_pages(device, gpu);
   read_processes(device, gpu);
   read_mig(device, gpu);
+}
+
+void read_limits(DeviceQuery& device, gpu::GpuState& gpu) {
+  constexpr FieldSource kMargins[] = {{SlowdownMargin, kFieldSlowdownMargin}, {ShutdownMargin, kFieldShutdownMargin}};
+  GpuValues& values = gpu.values;
+  read_listed_fields(device, kMargins, values);
+  values.set(SmClockMax, device.number(1e6, "nvmlDeviceGetMaxClockInfo", kClockSm));
+  values.set(SlowdownTemperature, device.number(1, "nvmlDeviceGetTemperatureThreshold", kSlowdownThreshold));
+  values.set(ShutdownTemperature, device.number(1, "nvmlDeviceGetTemperatureThreshold", kShutdownThreshold));
+  if (unsigned now = 0, next = 0; device.call("nvmlDeviceGetEccMode", &now, &next) == kSuccess)
+    values.set(EccEnabled, now);
+  gpu.details.graphics_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockGraphics);
+  gpu.details.memory_mhz = device.number(1, "nvmlDeviceGetApplicationsClock", kClockMemory);
 }
 
 void read_nvlink_errors(DeviceQuery& device, gpu::GpuState& gpu) {

@@ -49,6 +49,8 @@ class DeviceQuery {
 void read_identity(DeviceQuery& device, gpu::GpuState& gpu);
 // Reads everything that changes and is cheap to query.
 void read_state(DeviceQuery& device, gpu::GpuState& gpu);
+// Reads the limits and settings, which seldom change. On an H100 they take a third of the time of a whole reading.
+void read_limits(DeviceQuery& device, gpu::GpuState& gpu);
 // Sums the error counters of all links. This takes dozens of requests for each GPU.
 void read_nvlink_errors(DeviceQuery& device, gpu::GpuState& gpu);
 

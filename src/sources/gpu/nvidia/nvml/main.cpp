@@ -18,6 +18,7 @@ using gpu::Driver;
 using gpu::Reachability;
 
 constexpr double kNvlinkErrorInterval = 10;
+constexpr double kLimitsInterval = 10;
 // If a request hangs this long, the child exits (if the driver lets it), so that it stops blocking a GPU reset.
 constexpr unsigned kRequestTimeout = 3600;
 
@@ -25,6 +26,8 @@ constexpr unsigned kRequestTimeout = 3600;
 struct Known {
   Device handle = nullptr;
   gpu::GpuState identity;
+  gpu::GpuState with_limits;
+  os::Deadline limits_fresh_until = os::Deadline::in(0);
   GpuValues slow;
   std::optional<double> slow_read_at;
   std::map<std::optional<unsigned>, Profiler> profilers;
@@ -77,7 +80,12 @@ class Session {
       known = {.handle = handle, .identity = {.id = {.index = static_cast<int>(index)}}};
       read_identity(device, known.identity);
     }
-    gpu::GpuState gpu = known.identity;
+    if (status == kSuccess && known.limits_fresh_until.passed()) {
+      known.with_limits = known.identity;
+      read_limits(device, known.with_limits);
+      known.limits_fresh_until = os::Deadline::in(device.reach() == Reachability::Ok ? kLimitsInterval : 0);
+    }
+    gpu::GpuState gpu = status == kSuccess ? known.with_limits : known.identity;
     if (status == kSuccess) {
       read_state(device, gpu);
       add_slow_values(device, known, gpu, depth);
