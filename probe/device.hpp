@@ -27,6 +27,8 @@ class Device {
 
   // Multiplies the matrices whose elements, row by row, are factor_element(seed, i) and factor_element(seed + 1, i).
   virtual double multiply(Cores cores, uint64_t seed, std::span<float> product) = 0;
+  // Repeats that product on the tensor cores for about a second, and counts the rows that differ from its first result.
+  virtual uint64_t repeat_product(uint64_t seed) = 0;
 };
 
 // Opens the first GPU of CUDA_VISIBLE_DEVICES, or throws std::runtime_error.

@@ -16,9 +16,11 @@ int main(int argc, char** argv) {
       plan.memory_ratio = value, ++i;
     } else if (option == "--most-gb" && value > 0) {
       plan.max_bytes = value * 1e9, ++i;
+    } else if (option == "--burn-s" && value > 0 && value <= 86400) {
+      plan.burn_s = value, ++i;
     } else {
       std::fputs(
-          "Usage: gpuward-probe [--memory-ratio 0.9] [--most-gb N] [--only-memory]\n"
+          "Usage: gpuward-probe [--memory-ratio 0.9] [--most-gb N] [--only-memory] [--burn-s N]\n"
           "Tests the first GPU of CUDA_VISIBLE_DEVICES, which must be idle, and prints what it found as JSON.\n"
           "Exits 0 if every answer was right, 2 if one was wrong, and 3 if it could not run.\n",
           option == "--help" ? stdout : stderr);

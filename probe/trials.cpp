@@ -1,6 +1,7 @@
 #include "probe/trials.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -76,6 +77,9 @@ uint64_t count_wrong_rows(std::span<const float> product, size_t order, uint64_t
 
 Results run_trials(Device& device, const Plan& plan) {
   Results results;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(plan.burn_s);
+  for (uint64_t seed = 0; std::chrono::steady_clock::now() < end; ++seed)
+    results.wrong_tensor_rows += device.repeat_product(seed);
   test_memory(device, plan, results);
   if (plan.only_memory) return results;
   test_copies(device, results);

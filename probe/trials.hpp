@@ -10,6 +10,7 @@ struct Plan {
   double memory_ratio = 0.9;  // The share of the free memory to test.
   double max_bytes = 1e18;
   bool only_memory = false;
+  double burn_s = 0;  // How long to heat the GPU before the other tests.
 };
 
 struct Results {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "probe/device.hpp"
@@ -56,6 +57,11 @@ class SimulatedDevice : public Device {
     }
     if (has_fault(cores == Cores::Plain ? "bad-fp32" : "bad-tensor") && seed == 4) product[777] += 1;
     return seconds_for(2 * n * n * n, cores == Cores::Plain ? 8e12 : 40e12, "slow");
+  }
+
+  uint64_t repeat_product(uint64_t) override {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return has_fault("bad-when-hot") ? 1 : 0;
   }
 
  private:
