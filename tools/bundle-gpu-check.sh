@@ -19,6 +19,9 @@ ldd "$bundle"/bin/* "$bundle/libexec/gpuward/gpuward-nvml" | awk '$2 == "=>" { p
 
 [[ ! -e $build/bin/gpuward-probe ]] || cp "$build/bin/gpuward-probe" "$bundle/bin/"
 
+mkdir "$bundle/pytorch"
+cp "$(dirname "$0")"/pytorch_check/*.py "$bundle/pytorch/"
+
 cat >"$bundle/run" <<'RUN'
 #!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)

@@ -205,6 +205,9 @@ Json recording(const gpu::Reading& reading, double first_read_s, double later_re
 
 // A fixture must not identify the machine that it came from.
 std::string anonymised(std::string text, const gpu::Reading& reading) {
+  // nvidia-smi also prints each chip's own identifier.
+  for (size_t at = text.find("<pdi>0x"); at != text.npos; at = text.find("<pdi>0x", at + 1))
+    text.replace(at, text.find("</pdi>", at) - at, "<pdi>0x0");
   for (int number = 0; const auto& gpu : reading.gpus) {
     ++number;
     for (const auto& [real, placeholder] :

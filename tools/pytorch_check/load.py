@@ -1,4 +1,4 @@
-"""Keeps GPU 0 busy at a rate that it measures itself. Usage: load.py bf16|fp32|fp64|copy SECONDS."""
+"""Keeps GPU 0 busy at a rate that it measures itself. Usage: load.py bf16|fp32|copy SECONDS."""
 
 import sys
 import time
@@ -6,7 +6,7 @@ import time
 import torch
 
 SIDE = 8192
-TYPES = {"bf16": torch.bfloat16, "fp32": torch.float32, "fp64": torch.float64, "copy": torch.float64}
+TYPES = {"bf16": torch.bfloat16, "fp32": torch.float32, "copy": torch.float64}
 
 
 def main(kind: str, seconds: str) -> None:

@@ -27,7 +27,7 @@ def play(node: Node, scenario: Scenario, limit_s: float) -> bool:
         passed, found = True, scenario.judge(node, scenario, limit_s)
     except (Failed, OSError) as error:
         passed, found = False, str(error)
-    print(f"{'pass' if passed else 'FAIL':8} {scenario.name:28} {found}", flush=True)
+    print(f"{'pass' if passed else 'FAIL':8} {scenario.name:28} {found}\n", end="", flush=True)
     return passed
 
 

@@ -130,11 +130,10 @@ class Job:
         (self.directory / name).write_text(self.node.ask(*arguments))
 
     def kill(self) -> bool:
-        pids = self.pids()
-        for pid in pids:
+        for pid in self.pids():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        return not pids
+        return "populated 0" in (self.cgroup / "cgroup.events").read_text()
 
     def end(self) -> None:
         if self.process is None:

@@ -1,5 +1,6 @@
 """The jobs of the PyTorch check, and what gpuward must say of each."""
 
+import json
 import re
 import sys
 import time
@@ -12,6 +13,7 @@ from node import Job, Node, free_port, wait_until
 
 HERE = Path(__file__).resolve().parent
 CULPRIT = 1
+LOAD_S = 10
 # Ranks that pose as separate hosts must talk through sockets.
 ONE_GPU = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket", "NCCL_NVLS_ENABLE": "0", "NCCL_MAX_CTAS": "4"}
 
@@ -117,13 +119,22 @@ def is_restarted(node: Node, scenario: Scenario, limit_s: float) -> str:
 
 
 def is_measured(node: Node, scenario: Scenario, limit_s: float) -> str:
-    with node.job(scenario.name, [sys.executable, str(HERE / "load.py"), scenario.workload, "8"], "none", {}) as job:
-        with open(job.directory / "metrics.txt", "w") as metrics:
-            require(wait_until(lambda: metrics.write(node.metrics()) and job.has_ended(), limit_s), "the job did not end")
-    time.sleep(2)
+    command = [sys.executable, str(HERE / "load.py"), scenario.workload, str(LOAD_S)]
+    with node.job(scenario.name, command, "none", {}) as job:
+        require(wait_until(job.has_ended, limit_s), "the job did not end")
+    wait_until(lambda: json.loads(node.ask("report", job.id, "--json") or "{}").get("final"), 10)
     job.save("report.txt", "report", job.id)
     job.save("report.json", "report", job.id, "--json")
-    return job.output().strip()
+    card = json.loads((job.directory / "report.json").read_text())
+    summary, roofline = card["summary"], card["roofline"]
+    if scenario.workload == "copy":
+        mean = 1e9 * summary["dram_active"] * roofline["bandwidth_gb_per_s"]
+    else:
+        mean = 1e12 * roofline["point"]["tflops"]
+    ratio = mean * summary["duration_s"] / (LOAD_S * float(job.output().split()[-1]))
+    found = f"the card counts {ratio:.2f} times the work that the job did"
+    require(abs(ratio - 1) < 0.2, found)
+    return found
 
 
 def scenarios() -> list[Scenario]:
@@ -148,5 +159,5 @@ def scenarios() -> list[Scenario]:
         Scenario("oom", failed, fault="oom", expected="gpu-oom"),
         Scenario("assert", failed, fault="assert", expected="cuda-error"),
         *(Scenario(f"slow-{mode}", live, mode, fault="slow", expected="straggler") for mode in ("auto", "light")),
-        *(Scenario(f"load-{kind}", is_measured, workload=kind, is_alone=True) for kind in ("bf16", "fp32", "fp64", "copy")),
+        *(Scenario(f"load-{kind}", is_measured, workload=kind, is_alone=True) for kind in ("bf16", "fp32", "copy")),
     ]

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/os/text_source.hpp"
 #include "tests/support/support.hpp"
 
 namespace gpuward {
@@ -45,6 +46,30 @@ TEST_F(NcclCheck, HealthyJobsPassAndLeaveTheirCallbacks) {
   EXPECT_EQ(read(results + "/nccl/summary.txt"), ran.out);
   EXPECT_THAT(read(results + "/nccl/collectives/rank3.callbacks"),
               HasSubstr("start Coll function=AllGather sequence=2 count=262144 datatype=ncclInt8"));
+}
+
+TEST_F(NcclCheck, TheSimulatorMakesTheCallsThatRealNcclMadeOnAnH100) {
+  // The calling thread's events, without what depends on the hardware or the run.
+  const auto calls_in = [](const std::string& path) {
+    Strings calls;
+    const std::string text = must(os::read_text(path, 1 << 20));
+    for (const auto line : lines(text)) {
+      const auto fields = words(line);
+      if (fields[1] != "0") continue;
+      std::string& call = calls.emplace_back();
+      for (const auto field : std::span(fields).subspan(2)) {
+        const std::string key(field.substr(0, field.find('=')));
+        if (key == field || has(Strings{"function", "sequence", "count", "datatype", "peer", "number"}, key))
+          call.append(field).append(" ");
+      }
+    }
+    return calls;
+  };
+  ASSERT_EQ(check({"collectives", "send-receive"}).code, 0);
+  for (const std::string scenario : {"collectives", "send-receive"}) {
+    EXPECT_EQ(calls_in(fmt::format("{}/nccl/{}/rank0.callbacks", results, scenario)),
+              calls_in(source("tests/fixtures/h100/" + scenario + ".callbacks.gz")));
+  }
 }
 
 TEST_F(NcclCheck, EachHangIsBlamedOnTheRankThatCausedIt) {
