@@ -9,7 +9,7 @@ target_link_libraries(base PUBLIC util) # Before glibc 2.34, openpty is in this 
 gpuward_layer(model USES base)
 gpuward_layer(protocol USES model PkgConfig::MUNGE PkgConfig::ZSTD OpenSSL::Crypto)
 gpuward_layer(sources USES protocol PkgConfig::HIREDIS PkgConfig::PCAP PkgConfig::PUGIXML PkgConfig::YAML ${CMAKE_DL_LIBS})
-gpuward_layer(analysis TOGETHER "health|drain_policy|roce" job_diagnosis/explanation USES protocol)
+gpuward_layer(analysis TOGETHER "health|drain_policy|roce" "infiniband|fabric_map|fleet_test" job_diagnosis/explanation USES protocol)
 gpuward_layer(io TOGETHER "hub_db|series_store|spool" import/telemetry USES analysis sources SQLite::SQLite3 Snappy::snappy simdjson::simdjson)
 gpuward_layer(services TOGETHER "cluster_state|job_tracking|fabric_monitor|notification" "node_monitor|config|remediation"
                                 "node_export|rank_monitor" USES io)
@@ -24,6 +24,9 @@ set_source_files_properties(${alone} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gpuward_executable(gpuward bin SOURCES apps/cli/main.cpp USES apps CLI11::CLI11)
 gpuward_executable(gpuward-nvml libexec/gpuward SOURCES sources/gpu/nvidia/nvml/main.cpp USES sources)
+file(GLOB scanner CONFIGURE_DEPENDS sources/network/infiniband/helper/*.cpp)
+gpuward_executable(gpuward-ibscan libexec/gpuward SOURCES ${scanner} USES protocol PkgConfig::IBMAD)
+gpuward_unite(gpuward-ibscan)
 gpuward_executable(gpuward-hook-worker libexec/gpuward SOURCES apps/hook/worker_main.cpp USES apps)
 gpuward_executable(gpuward-job-output libexec/gpuward SOURCES apps/agent/job_output_main.cpp USES services)
 foreach(command health_checks gcm fsacct)

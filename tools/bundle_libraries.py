@@ -35,7 +35,7 @@ class Package:
 class Toolchain:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.environments = [directory / "libraries", directory / "py-spy"]
+        self.environments = [directory / "libraries", directory / "rdma-core", directory / "py-spy"]
         self.debian = directory.with_name(directory.name + "-debian")
 
     def run(self, tool: str, *arguments: str | Path) -> str:

@@ -10,11 +10,11 @@ readonly BUILD_TOOL_PACKAGES=("${NODE_PACKAGES[@]}" cmake ninja-build tzdata)
 readonly BUILD_PACKAGES=("${BUILD_TOOL_PACKAGES[@]}" g++ libfmt-dev libexpected-dev nlohmann-json3-dev libtomlplusplus-dev
   libcli11-dev libboost1.81-dev libcurl4-openssl-dev zlib1g-dev pkgconf libssl-dev libsqlite3-dev libsimdjson-dev
   libsnappy-dev libzstd-dev libmunge-dev libprotozero-dev libpcap-dev libhiredis-dev libpugixml-dev
-  libre2-dev libabsl-dev libyaml-cpp-dev libspdlog-dev)
+  libre2-dev libabsl-dev libyaml-cpp-dev libspdlog-dev libibmad-dev libibumad-dev)
 readonly DEVELOP_PACKAGES=(ccache mold libgtest-dev libgmock-dev librapidcheck-dev libibverbs-dev)
 readonly TEST_PACKAGES=(prometheus victoria-metrics openssl python3 clang-19 libclang-rt-19-dev tshark
   redis-server lldpd ethtool iproute2 qemu-system-x86 ibverbs-providers cpio openssh-client
-  prometheus-alertmanager groff-base systemd)
+  prometheus-alertmanager groff-base systemd ibsim-utils opensm infiniband-diags perftest)
 readonly PACKAGING_PACKAGES=(rpm busybox-static git)
 readonly BROWSER_PACKAGES=(chromium)
 readonly RIG_PACKAGES=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server util-linux mmdebstrap)

@@ -87,6 +87,8 @@ install_toolchain() { # x86_64|aarch64
   conda_environment "$TOOLCHAIN_DIR" "gxx_impl_$platform=14" "sysroot_$platform=$GLIBC" "${BUILD_TOOLS[@]}"
   conda_environment "$TOOLCHAIN_DIR/headers" --no-deps "${HEADER_LIBRARIES[@]}"
   conda_environment "$TOOLCHAIN_DIR/libraries" --platform "$platform" "${libraries[@]}"
+  # Only libibmad and libibumad are used, and they need nothing else.
+  conda_environment "$TOOLCHAIN_DIR/rdma-core" --no-deps --platform "$platform" rdma-core=65
   conda_environment "$TOOLCHAIN_DIR/py-spy" --platform "$platform" py-spy ||
     echo "dev: could not fetch py-spy for $1, so the packages will not include it" >&2
   link_protozero
@@ -94,7 +96,7 @@ install_toolchain() { # x86_64|aarch64
   mkdir -p "$TOOLCHAIN_DIR/tools"
   ln -sf ../bin/{cmake,ctest,cpack,ninja,ccache,node,npm,python3} "$TOOLCHAIN_DIR/tools/"
   # The installed programs would keep this search path.
-  sed -i 's|-Wl,-rpath,[^ ]*||' "$TOOLCHAIN_DIR/libraries/lib/pkgconfig/"*.pc
+  sed -i 's|-Wl,-rpath,[^ ]*||' "$TOOLCHAIN_DIR"/{libraries,rdma-core}/lib/pkgconfig/*.pc
   # This compiler gives every program a search path, and glibc aborts a static program that has one.
   sed -i 's|%{!static:-rpath [^}]*}||' "$TOOLCHAIN_DIR"/lib/gcc/*/*/specs
 }

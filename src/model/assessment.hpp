@@ -6,6 +6,7 @@
 
 #include "base/time.hpp"
 #include "model/finding.hpp"
+#include "model/measurement.hpp"
 
 namespace gpuward {
 
@@ -28,6 +29,7 @@ struct Assessment {
   std::string drain_reason;      // While gpuward holds the node drained.
   Strings active_ports{};        // The RDMA ports that are up.
   Strings ignored_rules{};       // The config hides their findings.
+  Measurements measurements{};
 
   Verdict verdict() const { return worst(findings); }
   // Returns whether the check has a conclusive result from a reading that began at or after the uptime `since`.

@@ -47,6 +47,8 @@ inline constexpr Field<std::string> kDiagFailure{"failure"};  // One of `kDiagFa
 inline constexpr Field<std::vector<int64_t>> kServedGpus{"gpus"};  // The GPUs that use the port.
 inline constexpr Field<std::string> kPort{"port"};
 inline constexpr Field<std::string> kSwitchPort{"switch_port"};
+inline constexpr Field<std::string> kFarPort{"far_port"};      // The other end of a link between switches.
+inline constexpr Field<double> kRoutes{"routes"};              // How many of a job's routes cross the link.
 inline constexpr Field<std::string> kInputPort{"input_port"};  // Where most of the dropped packets came in.
 inline constexpr Field<std::string> kCounter{"counter"};
 inline constexpr Field<double> kRise{"rise"};  // Of that counter.

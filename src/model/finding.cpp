@@ -78,7 +78,9 @@ bool is_definite(const Finding& finding) { return info(finding.rule).certainty =
 std::string part_label(const Finding& finding) { return finding.gpu ? label(*finding.gpu) : finding.subject; }
 
 std::string headline(const Finding& finding) {
-  const std::string part = part_label(finding);
+  std::string part = part_label(finding);
+  const auto far = finding.get(finding.has(evidence::kFarPort) ? evidence::kFarPort : evidence::kSwitchPort);
+  if (far && !part.empty() && *far != part && !contains(finding.summary, *far)) part += fmt::format(" (to {})", *far);
   return part.empty() ? finding.summary : fmt::format("{}: {}", part, finding.summary);
 }
 

@@ -89,7 +89,7 @@ const Finding* find_by_id(std::span<const Finding> findings, std::string_view id
 bool is_definite(const Finding& finding);
 // "GPU 3", "mlx5_0/1", or nothing for the node as a whole.
 std::string part_label(const Finding& finding);
-// The part and the summary as one line.
+// The part, what a port is cabled to, and the summary, as one line.
 std::string headline(const Finding& finding);
 
 }  // namespace gpuward

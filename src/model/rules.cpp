@@ -491,6 +491,83 @@ constexpr RuleInfo kRules[] = {
               "copies through main memory.",
    .steps = {"Run `modprobe nvidia_peermem`, and load it at boot; or install the open driver.",
              "Confirm with `gpuward fabric topology`, and look for GDRDMA in a job's log under NCCL_DEBUG=INFO."}},
+  {.rule = Rule::Optics, .id = "fabric.optics", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Condition,
+   .title = "A NIC's optical module is outside its limits, or unlike its peers",
+   .meaning = "Its light, temperature or bit error rate has left the module's own limits, or is far from that of "
+              "the node's other modules of the same part number. The link may still work.",
+   .steps = {"Read the module with `mlxlink -d DEVICE -m -c`, or `ethtool -m INTERFACE`.",
+             "If it receives too little light, clean both ends of the fibre, and then replace the fibre or the far"
+             " module. If it sends too little or is hot, replace it."}},
+  {.rule = Rule::SubnetManager, .id = "fabric.subnet_manager", .severity = Critical, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "The InfiniBand subnet has no manager, two masters, or one that keeps changing",
+   .meaning = "Running jobs go on without a manager, but no link comes up, and no route avoids a link that fails. "
+              "`gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Run `sminfo` and `saquery -s`, and read opensm's or UFM's log on the machines that the finding "
+             "names.",
+             "Start one manager, with a standby of lower priority. Two masters usually have different `sm_key`s."}},
+  {.rule = Rule::SwitchLost, .id = "fabric.switch_lost", .severity = Critical, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand switch is gone, or does not answer",
+   .meaning = "An earlier scan reached the switch. If its links are still up, it may be forwarding traffic. "
+              "`gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Check the switch's power, fans and console.",
+             "If it was removed on purpose, run `gpuward fabric scan --accept`, with `--fleet` for the hub's "
+             "scans."}},
+  {.rule = Rule::LinkDown, .id = "fabric.link_down", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand link is down",
+   .meaning = "An earlier scan saw the link, or the other leaves have one at that port. Routes move to the "
+              "remaining links, which then carry more. `gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Look at both ends with `iblinkinfo`, and reseat or replace the cable.",
+             "If it was removed on purpose, run `gpuward fabric scan --accept`, with `--fleet` for the hub's "
+             "scans."}},
+  {.rule = Rule::LinkDegraded, .id = "fabric.link_degraded", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand link is narrow or slow",
+   .meaning = "It has fewer lanes or a lower speed than it had, or than its peers have. It slows every job whose "
+              "routes cross it. `gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Disable the switch port with `ibportstate LID PORT disable`, so that routes avoid it.",
+             "Reseat or replace the cable, and enable the port."}},
+  {.rule = Rule::LinkFlapping, .id = "fabric.link_flapping", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand link dropped and came back",
+   .meaning = "Each drop can end the jobs whose routes cross it. The restart of a switch or a host does not count. "
+              "`gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Disable the switch port with `ibportstate LID PORT disable`, so that routes avoid it.",
+             "Replace the cable or its modules, and enable the port."}},
+  {.rule = Rule::CableErrors, .id = "fabric.cable_errors", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand port receives damaged data",
+   .meaning = "An error counter rose by more than its limit. The finding is unknown if only a total is known, or "
+              "the counter has stopped at its maximum. `gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Scan again, to see whether the counter still rises. Reset one that has stopped with `perfquery -R "
+             "LID PORT`.",
+             "Clean, reseat or replace the cable. Disable the switch port meanwhile, with `ibportstate LID PORT "
+             "disable`."}},
+  {.rule = Rule::Congestion, .id = "fabric.congestion", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "An InfiniBand port is congested",
+   .meaning = "It discards packets, or waits to send far longer than the other busy ports. The cause is beyond the "
+              "port. `gpuward fabric scan` raises it, and it drains no node.",
+   .steps = {"Look for a narrow, slow or missing link beyond it, or a NIC that receives slowly.",
+             "If there is none, many senders share the link: look at the routing, and at where the jobs are "
+             "placed."}},
+  {.rule = Rule::WrongRail, .id = "fabric.wrong_rail", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "A NIC is cabled to another rail than its peers",
+   .meaning = "Its traffic crosses the spines where its peers' stays on one leaf. `gpuward fabric scan` raises it, "
+              "and it drains no node.",
+   .steps = {"List the node's switch ports with `gpuward fabric scan --ports`.",
+             "Drain the node, and move the cable to the leaf that the finding names."}},
+  {.rule = Rule::PartitionKeys, .id = "fabric.partition_keys", .severity = Warn, .action = Inspect,
+   .certainty = Judged, .lifetime = Job,
+   .title = "A NIC's partition keys differ from its peers'",
+   .meaning = "It cannot reach them in the partitions that it lacks. This often follows a replaced NIC. `gpuward "
+              "fabric scan` raises it, and it drains no node.",
+   .steps = {"Compare `/sys/class/infiniband/DEVICE/ports/1/pkeys` with a peer's.",
+             "Add the port's GUID to the subnet manager's `partitions.conf`, or to UFM."}},
   {.rule = Rule::PciDevice, .id = "node.pci", .severity = Critical, .action = Inspect,
    .certainty = Judged, .lifetime = Condition,
    .title = "A PCI device is missing or has a degraded link",

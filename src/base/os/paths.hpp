@@ -17,6 +17,7 @@ constexpr std::string_view kHookFailure = "/var/lib/gpuward/hook-failure";
 constexpr std::string_view kActionLog = "/var/lib/gpuward/actions.jsonl";
 
 constexpr std::string_view kBundles = "/var/lib/gpuward/bundles";
+constexpr std::string_view kLastScan = "/var/lib/gpuward/fabric-scan.bin";
 constexpr std::string_view kPowerCaps = "/var/lib/gpuward/power.json";
 constexpr std::string_view kUpdateRecord = "/var/lib/gpuward/update.json";
 constexpr std::string_view kUpdateLog = "/var/lib/gpuward/update.log";

@@ -27,6 +27,11 @@ struct Settings {
   std::string sflow_listen = ":6343";
   double switch_poll_s = 60;
   double drop_window_s = 300;
+
+  double scan_s = 0;
+  Strings scan_ports;
+  std::string node_name_map = "/etc/infiniband-diags/ib-node-name-map";
+  bool adaptive_routing = false;
 };
 
 }  // namespace gpuward::fabric
