@@ -10,6 +10,8 @@ constexpr std::string_view kRolloutReason = "gpuward fleet: rollout";
 constexpr std::string_view kRolloutFailedReason = "gpuward fleet: failed its rollout";
 constexpr std::string_view kDiagReason = "gpuward fleet: diagnostics";
 constexpr std::string_view kDiagFailedReason = "gpuward fleet: failed its diagnostics";
+constexpr std::string_view kTestReason = "gpuward fleet: testing";
+constexpr std::string_view kTestFailedReason = "gpuward fleet: failed its tests";
 constexpr std::string_view kHeldReason = "gpuward fleet: held";
 
 }  // namespace gpuward::fleet

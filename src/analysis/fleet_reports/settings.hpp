@@ -17,6 +17,8 @@ struct Settings {
   int diag_level = 2;
   double diag_days = 7;
   int diag_nodes = 1;
+  Strings perftest_options{"-s", "1048576", "-q", "2", "-D", "4"};
+  int perftest_port = 18515;
   std::map<std::string, std::string> wanted;
 };
 

@@ -15,9 +15,8 @@ std::optional<GpuId> gpu_of(const diagnosis::RankRef& who) {
 }
 
 void name_port(const Finding& found, diagnosis::Culprit& culprit) {
-  if (!is_port_finding(found)) return;
-  culprit.port = found.subject;
-  culprit.switch_port = found.get(evidence::kSwitchPort).value_or("");
+  if (is_port_finding(found) && !found.node.empty()) culprit.port = found.subject;
+  if (is_port_finding(found) || found.node.empty()) culprit.switch_port = found.get(evidence::kSwitchPort).value_or("");
 }
 
 }  // namespace
@@ -71,7 +70,8 @@ Finding& DiagnosisBuilder::raise(Rule rule, std::string summary) {
   found.node = first.node;
   found.gpu = first.gpu;
   if (first.rank) found.with(evidence::kRank, *first.rank);
-  if (!first.port.empty()) found.with(evidence::kPort, first.port).with(evidence::kSwitchPort, first.switch_port);
+  if (!first.port.empty() || !first.switch_port.empty())
+    found.with(evidence::kPort, first.port).with(evidence::kSwitchPort, first.switch_port);
   return found.qualified(first.rank ? fmt::format("rank {}", *first.rank) : first.node)
       .with(evidence::kRankState, first.state)
       .with(evidence::kCause, first.cause);

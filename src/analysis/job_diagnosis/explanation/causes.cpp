@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/infiniband/routes.hpp"
+
 namespace gpuward::why {
 namespace {
 
@@ -37,6 +39,8 @@ bool happened_to(const Finding& found, const JobRecord& job) {
   constexpr double kRounding = 1;
   if (std::ranges::count(found.jobs, job.id, &JobId::id) == 0 || is_one_of(found.rule, {QosMismatch, CounterSaturated}))
     return false;
+  // Most large jobs cross some bad link between switches, and are none the worse for it.
+  if (found.node.empty() && infiniband::harms_traffic(found)) return false;
   // A node names a job in a count of errors only if the count rose while the job ran.
   return info(found.rule).lifetime == Lifetime::Event ||
          found.first_seen.value_or(job.start.seconds) >= job.start.seconds - kRounding || stops_work(found) ||

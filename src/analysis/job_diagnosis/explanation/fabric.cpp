@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "analysis/infiniband/routes.hpp"
 #include "model/endpoint.hpp"
 
 namespace gpuward::why {
@@ -154,6 +155,36 @@ std::optional<FabricCause> find_packet_loss(const DiagnosisBuilder& builder, std
               : std::nullopt;
 }
 
+std::optional<FabricCause> find_crossed_link(const DiagnosisBuilder& builder, Harm harm, double since) {
+  // A scan sees a change up to an interval late.
+  constexpr double kScanLag = 5 * kMinute;
+  const auto fits = [&](const Finding& found) {
+    if (!infiniband::harms_traffic(found) || found.get(evidence::kRoutes) == 0 ||
+        found.closed_at.value_or(since) < since)
+      return false;
+    // Routes avoid a link that is gone, so only its loss is an event.
+    if (found.rule == Rule::LinkDown || found.rule == Rule::SwitchLost) return found.first_seen >= since - kScanLag;
+    if (found.rule == Rule::LinkDegraded) return harm == Harm::Slows;
+    return found.last_seen >= since - kScanLag && (harm == Harm::Slows || found.rule == Rule::LinkFlapping);
+  };
+  const auto weight = [](const Finding* found) { return std::pair(found->first_seen, found->get(evidence::kRoutes)); };
+  std::vector<const Finding*> crossed;
+  for (const auto& found : builder.facts.events) {
+    if (fits(found)) crossed.push_back(&found);
+  }
+  if (crossed.empty()) return std::nullopt;
+  // An older fault was there while the job ran well.
+  const Finding& found = **std::ranges::max_element(crossed, {}, weight);
+  const auto routes = found.get(evidence::kRoutes);
+  return FabricCause{
+      &found,
+      fmt::format(
+          "{} routes cross {}{}",
+          routes ? fmt::format("{} of its", with_commas(static_cast<uint64_t>(*routes))) : "its",
+          trim(found.node + " " + headline(found)),
+          crossed.size() > 1 ? fmt::format("; they also cross {}", counted(crossed.size() - 1, "other fault")) : "")};
+}
+
 std::optional<FabricCause> find_fabric_cause(const DiagnosisBuilder& builder, double since) {
   if (builder.facts.job->nodes.size() < 2) return std::nullopt;
   auto cause = find_pause_storm(builder, since);
@@ -172,7 +203,7 @@ void blame_port(DiagnosisBuilder& builder, const FabricCause& cause, std::span<c
   });
   if (served != ranks.end()) {
     builder.add_culprit(*served, state, &found, "");
-  } else if (!found.node.empty()) {
+  } else if (!found.node.empty() || infiniband::harms_traffic(found)) {
     builder.add_culprit(found, state);
   }
   builder.advise(text_in(found, evidence::kFix), "");

@@ -17,7 +17,10 @@ std::optional<FabricCause> find_pause_storm(const DiagnosisBuilder& builder, dou
 // faulty link. If `ranks` is empty, it searches all the job's nodes.
 std::optional<FabricCause> find_packet_loss(const DiagnosisBuilder& builder, std::span<const diagnosis::RankRef> ranks,
                                             double since);
-// Tries both searches, for a job in which no rank stands out.
+// Finds a link of the scanned fabric that the job's routes cross, and that could have slowed or broken its transfers.
+enum class Harm : uint8_t { Slows, Breaks };
+std::optional<FabricCause> find_crossed_link(const DiagnosisBuilder& builder, Harm harm, double since);
+// Looks for a storm and then for losses, for a job in which no rank stands out.
 std::optional<FabricCause> find_fabric_cause(const DiagnosisBuilder& builder, double since);
 // Adds the port as the culprit, with the rank that it serves if that is in `ranks`.
 void blame_port(DiagnosisBuilder& builder, const FabricCause& cause, std::span<const diagnosis::RankRef> ranks,

@@ -102,6 +102,7 @@ std::optional<FailureCause> find_bad_link(const DiagnosisBuilder& builder, const
   const double reach = logged.kind == FailureClass::Timeout ? kFaultToEnd : kKillToEnd;
   auto fabric = find_pause_storm(builder, builder.facts.now - reach);
   if (!fabric) fabric = find_packet_loss(builder, {}, builder.facts.now - reach);
+  if (!fabric) fabric = find_crossed_link(builder, Harm::Breaks, builder.facts.now - reach);
   if (!fabric) return std::nullopt;
   return FailureCause{.found = fabric->found,
                       .kind = logged.kind,

@@ -96,7 +96,8 @@ std::optional<FabricCause> fabric_cause_of(const DiagnosisBuilder& builder, cons
   if (auto storm = find_pause_storm(builder, recently(builder, slow))) return storm;
   if (std::ranges::any_of(slow.ranks, [&](const RankRef& who) { return cause_of(builder, slow, who); }))
     return std::nullopt;
-  return find_packet_loss(builder, slow.ranks, recently(builder, slow));
+  const auto losses = find_packet_loss(builder, slow.ranks, recently(builder, slow));
+  return losses ? losses : find_crossed_link(builder, Harm::Slows, recently(builder, slow));
 }
 
 // Adds the culprits and escalates their findings, unless too many nodes share the fault. Returns the first cause.
@@ -232,7 +233,8 @@ std::optional<std::string> add_coinciding_faults(DiagnosisBuilder& builder, doub
     return fmt::format("{} {}{}", location_of(*first), describe_fault(*first),
                        others > 0 ? fmt::format(", like {}", counted(others, "other GPU")) : "");
   }
-  const auto fabric = find_fabric_cause(builder, since);
+  auto fabric = find_fabric_cause(builder, since);
+  if (!fabric) fabric = find_crossed_link(builder, Harm::Slows, since);
   if (!fabric || !coincides(builder, *fabric->found, since)) return std::nullopt;
   blame_port(builder, *fabric, {}, "slow-transfer");
   return fabric->text;
@@ -278,7 +280,7 @@ bool explain_past_slowness(DiagnosisBuilder& builder) {
   out.since = Instant{since};
   out.slowdown = worst->get(evidence::kSlowdown);
   out.lost_gpu_hours = lost;
-  if (worst->node.empty()) return true;
+  if (worst->node.empty() && !worst->has(evidence::kSwitchPort)) return true;
   out.culprits.push_back({.rank = worst->get(evidence::kRank),
                           .node = worst->node,
                           .gpu = worst->gpu,
@@ -286,7 +288,9 @@ bool explain_past_slowness(DiagnosisBuilder& builder) {
                           .cause = text(evidence::kCause),
                           .port = worst->get(evidence::kPort).value_or(""),
                           .switch_port = worst->get(evidence::kSwitchPort).value_or("")});
-  builder.advise(fmt::format("check the node's history with `gpuward why --node {}`", worst->node),
+  builder.advise(worst->node.empty()
+                     ? "check that link with `gpuward fabric scan --fleet`"
+                     : fmt::format("check the node's history with `gpuward why --node {}`", worst->node),
                  "do not judge the job's speed by this run");
   return true;
 }

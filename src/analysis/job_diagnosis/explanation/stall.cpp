@@ -100,9 +100,9 @@ std::optional<FabricCause> fabric_cause_of(const DiagnosisBuilder& builder, doub
   const auto& stall = builder.facts.analysis.stall;
   if (!stall || std::ranges::count(stall->roots, RootKind::InTransport, &Root::ending) == 0) return std::nullopt;
   if (auto storm = find_pause_storm(builder, since - kMargin)) return storm;
-  return unattributed_fault(builder, since)
-             ? std::nullopt
-             : find_packet_loss(builder, ranks_of_interest(builder.facts.analysis), since - kMargin);
+  if (unattributed_fault(builder, since)) return std::nullopt;
+  const auto losses = find_packet_loss(builder, ranks_of_interest(builder.facts.analysis), since - kMargin);
+  return losses ? losses : find_crossed_link(builder, Harm::Breaks, since - kMargin);
 }
 
 }  // namespace
