@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/infiniband/report.hpp"
 #include "analysis/roce/cable.hpp"
 #include "apps/cli/commands.hpp"
 #include "model/endpoint.hpp"
@@ -25,6 +26,20 @@ struct DropsOptions {
   double minutes = 60;
   bool packets = false;
 };
+
+struct ScanOptions {
+  Strings files;
+  bool fleet = false;
+  bool send = false;
+  bool accept = false;
+  bool ports = false;
+};
+
+Result<int> fabric_scan(const Globals& globals, const Config& config, const ScanOptions& options);
+// Returns the scan that `fabric scan` last made on this machine, if there is one.
+Result<std::optional<infiniband::Scan>> load_last_scan(const os::Root& root);
+// Returns each NIC's switch port from the hub's scan, or else from this machine's. It is empty if there is neither.
+std::vector<infiniband::ScanReport::NicView> known_switch_ports(const os::Root& root, const Config& config);
 
 Result<int> fabric_verify(const Globals& globals, const VerifyOptions& options);
 Result<int> fabric_drops(const Globals& globals, const DropsOptions& options);

@@ -37,9 +37,10 @@ struct FleetOptions {
   Strings command;
   std::string max_out;
   std::string reason;
+  std::string duration;
   std::optional<int> level;
   bool dry_run = false, reboot = false, resume = false, abort = false, run = false, now = false, verify = false,
-       apply = false, restore = false;
+       apply = false, restore = false, suspects = false;
 };
 
 // Runs a read-only report, from files if any are named and otherwise from the hub.
@@ -47,6 +48,7 @@ Result<int> fleet_report(const Globals& globals, const std::string& name, const 
 
 Result<int> fleet_rollout(const Globals& globals, const FleetOptions& options);
 Result<int> fleet_diag(const Globals& globals, const FleetOptions& options);
+Result<int> fleet_test(const Globals& globals, const FleetOptions& options);
 Result<int> fleet_hold(const Globals& globals, const FleetOptions& options, bool holds);
 Result<int> fleet_power(const Globals& globals, const FleetOptions& options);
 Result<int> fleet_bundle(const Globals& globals, const FleetOptions& options);

@@ -1,11 +1,17 @@
+#include <sys/resource.h>
+
 #include <csignal>
 
+#include "analysis/alerts/silences.hpp"
+#include "apps/cli/fabric.hpp"
 #include "apps/cli/fleet.hpp"
+#include "apps/cli/hub_calls.hpp"
 #include "base/os/log.hpp"
 #include "base/os/text_source.hpp"
 #include "protocol/hub_client.hpp"
 #include "services/maintenance/diag.hpp"
 #include "services/maintenance/evidence.hpp"
+#include "services/maintenance/fleet_test.hpp"
 #include "services/maintenance/holds.hpp"
 #include "services/maintenance/power.hpp"
 #include "services/maintenance/rollout.hpp"
@@ -53,7 +59,62 @@ Result<fleet::Rollout> begin_rollout(const maintenance::Context& site, const Fle
   });
 }
 
+Result<std::string> nodes_to_test(const Config& config, const FleetOptions& options) {
+  if (!options.nodes.empty()) return options.nodes;
+  auto hub = protocol::Client::for_user(config.hub);
+  if (!options.job.empty()) {
+    return check_job_id(options.job)
+        .and_then([&] { return ask_hub(hub, "jobs/" + os::url_encoded(options.job)); })
+        .and_then(decode_as<protocol::JobView>)
+        .and_then([](const protocol::JobView& view) -> Result<std::string> {
+          if (view.job.nodes.empty()) return failure("the hub knows no node of that job");
+          return join(view.job.nodes, ",");
+        });
+  }
+  const auto nodes = all_pages<protocol::NodeView>(hub, "nodes");
+  if (!nodes) return failure(nodes);
+  Strings names;
+  for (const auto& node : *nodes) {
+    if (node.suspected_in > 0) names.push_back(node.name);
+  }
+  if (names.empty()) return failure("no node has been a suspect in the last 30 days");
+  return join(names, ",");
+}
+
+Result<maintenance::Outcome> run_test(const maintenance::Context& site, const Config& config,
+                                      const FleetOptions& options) {
+  constexpr double kLongestBurnIn = 7 * kDay;
+  if (options.abort) return maintenance::abort_test(site);
+  const auto duration = options.duration.empty() ? 0 : alerts::parse_duration(options.duration);
+  if (!duration) return failure("--duration: {}", duration.error());
+  if (*duration > kLongestBurnIn) return failure("--duration is at most 7d");
+  maintenance::TestRequest request{.duration_s = *duration};
+  for (const auto& port : known_switch_ports(site.root, config))
+    request.switches[{port.node, port.nic}] = port.switch_name;
+  // Every node has a connection of its own at once.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  if (options.resume) return maintenance::resume_test(site, request);
+  return nodes_to_test(config, options).and_then([&](const std::string& nodes) {
+    request.nodes = nodes;
+    return maintenance::start_test(site, request);
+  });
+}
+
 }  // namespace
+
+Result<int> fleet_test(const Globals& globals, const FleetOptions& options) {
+  if (options.nodes.empty() && options.job.empty() && !options.suspects && !options.resume && !options.abort) {
+    if (!options.duration.empty() || options.dry_run)
+      return failure("name the nodes, as gpu[1-4], or use --job or --suspects");
+    return show_outcome(globals, options, maintenance::last_test({.root = os::Root(globals.root)}));
+  }
+  return show_outcome(globals, options, site_of(globals, options).and_then([&](const maintenance::Context& site) {
+    return config_of(globals).and_then([&](const Config& config) { return run_test(site, config, options); });
+  }));
+}
 
 Result<int> fleet_rollout(const Globals& globals, const FleetOptions& options) {
   if (options.nodes.empty() && !options.resume && !options.abort) {

@@ -138,6 +138,21 @@ void add_verify_options(CLI::App& command, VerifyOptions& options) {
       ->check(CLI::IsMember({"pfc+ecn", "pfc-only", "lossy"}));
 }
 
+void add_scan_options(CLI::App& command, ScanOptions& options) {
+  auto* files =
+      command
+          .add_option("FILE,--from", options.files,
+                      "Saved output of ibnetdiscover, iblinkinfo or ibqueryerrors, oldest first (default: scan now)")
+          ->type_name("FILE");
+  auto* fleet = command.add_flag("--fleet", options.fleet, "Show the hub's latest scan")->excludes(files);
+  command.add_flag("--send", options.send, "Scan from here, and have the hub judge and keep the result")
+      ->excludes(files)
+      ->excludes(fleet);
+  command.add_flag("--accept", options.accept, "Stop reporting the links and switches that are gone now")
+      ->excludes(files);
+  command.add_flag("--ports", options.ports, "List each NIC's switch port");
+}
+
 void add_drops_options(CLI::App& command, DropsOptions& options) {
   auto* files =
       command
@@ -246,6 +261,21 @@ void add_rollout_options(CLI::App& command, FleetOptions& options) {
       ->excludes(nodes, resume);
 }
 
+void add_test_options(CLI::App& command, FleetOptions& options) {
+  const std::vector<CLI::Option*> choices{
+      command.add_option("NODES", options.nodes, "Nodes, such as gpu[1-64], or all (default: show the last test)"),
+      add_value(command, "--job", options.job, "JOB", "Test the nodes of this job"),
+      command.add_flag("--suspects", options.suspects, "Test the nodes that `why` has suspected in the last 30 days"),
+      command.add_flag("--resume", options.resume, "Go on with a test that was cut off"),
+      command.add_flag("--abort", options.abort, "Return the nodes of a test that was cut off")};
+  for (size_t i = 0; i < choices.size(); ++i) {
+    for (size_t earlier = 0; earlier < i; ++earlier) choices[i]->excludes(choices[earlier]);
+  }
+  add_value(command, "--duration", options.duration, "DURATION", "Burn the nodes in for this long, such as 30m or 12h")
+      ->excludes("--resume")
+      ->excludes("--abort");
+}
+
 void add_fleet_commands(CLI::App& parent, const Globals& globals, FleetOptions& options, CommandAction& chosen) {
   const auto add = [&](const char* name, const char* description, CommandAction action = nullptr) -> CLI::App& {
     auto* command = parent.add_subcommand(name, description);
@@ -301,6 +331,9 @@ void add_fleet_commands(CLI::App& parent, const Globals& globals, FleetOptions& 
   diag.add_option("--level", options.level, "The DCGM level (default: fleet.diag_level)")
       ->check(CLI::Range(1, 4))
       ->needs(run);
+  add_test_options(add("test", "Test idle nodes and the links between them against the fleet; exits 2 unless all pass",
+                       [&] { return fleet_test(globals, options); }),
+                   options);
   auto& hold = add("hold", "Take nodes out of service, letting their jobs finish",
                    [&] { return fleet_hold(globals, options, true); });
   hold.add_option("NODES", options.nodes, "Nodes, such as gpu[1-4]")->required();
@@ -453,9 +486,14 @@ Result<int> run(Strings arguments) {
       run_options);
 
   auto* fabric_command =
-      add_group("fabric", "Verify PFC and ECN, explain dropped packets, and show GPU-to-NIC paths",
-                [] { return failure("name what to do: `gpuward fabric verify`, `drops` or `topology`"); });
+      add_group("fabric", "Scan InfiniBand, verify PFC and ECN, explain dropped packets, and show GPU-to-NIC paths",
+                [] { return failure("name what to do: `gpuward fabric scan`, `verify`, `drops` or `topology`"); });
   const auto add_fabric = std::bind_front(add_to, fabric_command);
+  ScanOptions scan_options;
+  add_scan_options(
+      *add_fabric("scan", "Find the bad links and switches of an InfiniBand fabric; same exit codes as check",
+                  with_config(globals, fabric_scan, scan_options)),
+      scan_options);
   VerifyOptions verify_options;
   add_verify_options(*add_fabric("verify", "Compare each RoCE NIC with its switch port; same exit codes as check",
                                  [&] { return fabric_verify(globals, verify_options); }),
@@ -473,7 +511,7 @@ Result<int> run(Strings arguments) {
 
   FleetOptions fleet_options;
   auto* fleet_command =
-      add_group("fleet", "Rolling updates, diagnostics, inventory, repairs, goodput, chargeback and savings",
+      add_group("fleet", "Rolling updates, tests, diagnostics, inventory, repairs, goodput, chargeback and savings",
                 [] { return failure("name what to do; `gpuward fleet --help` lists it all"); });
   add_fleet_commands(*fleet_command, globals, fleet_options, chosen);
 

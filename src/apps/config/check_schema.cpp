@@ -81,6 +81,8 @@ std::vector<Setting> settings_of(checks::Settings& s) {
       path_setting("nccl_tests.directory", &s.bandwidth.directory, "The directory of the nccl-tests programs."),
       {"nccl_tests.operations", &s.bandwidth.operations, "The operations to test."},
       {"nccl_tests.options", &s.bandwidth.options, "Arguments for the tests, besides the number of GPUs."},
+      {"nccl_tests.launcher", &s.bandwidth.launcher,
+       "The command that starts one process on each of two `{nodes}`, such as `mpirun`, for `fleet test`."},
       {"nccl_tests.warn_gb_per_s", &s.bandwidth.warn_gb_per_s, "Warn below this mean bus bandwidth."},
       {"nccl_tests.critical_gb_per_s", &s.bandwidth.critical_gb_per_s, "Critical below this mean bus bandwidth."},
       path_setting("probe.program", &s.probe.program,

@@ -40,6 +40,10 @@ std::vector<Setting> fleet_settings_of(Config& c) {
       {"fleet.diag_level", &c.fleet.diag_level, "Level of the scheduled `dcgmi diag`.", 1, 4},
       {"fleet.diag_days", &c.fleet.diag_days, "Time between a node's scheduled diagnostics.", 0, 3660},
       {"fleet.diag_nodes", &c.fleet.diag_nodes, "Maximum nodes out of service for diagnostics at once.", 1, 256},
+      {"fleet.perftest_options", &c.fleet.perftest_options,
+       "Arguments for `ib_write_bw` in `fleet test`, besides the device and the peer."},
+      {"fleet.perftest_port", &c.fleet.perftest_port,
+       "The first TCP port on which perftest listens; each NIC takes two.", 1024, 65000},
 
       {"repair.reset_gpus", &c.repair.reset_gpus, "Reset the GPUs of a drained, idle node whose fault requires it."},
       {"repair.stop_services", &c.repair.stop_services,

@@ -89,6 +89,13 @@ std::vector<Setting> hardware_settings_of(Config& c) {
        "Where the hub listens for sFlow, if a switch has `sflow_addresses`."},
       {"fabric.switch_poll_s", &c.fabric.switch_poll_s, "Time between the hub's polls of each switch.", 0.1, 86400},
       {"fabric.drop_window_s", &c.fabric.drop_window_s, "How long a switch's packet drops remain a finding.", 1, 86400},
+      {"fabric.scan_s", &c.fabric.scan_s, "Time between the hub's scans of the InfiniBand fabric; 0 for none.", 0,
+       86400},
+      {"fabric.scan_ports", &c.fabric.scan_ports,
+       "The ports to scan from, such as `mlx5_0/1`. If unset, every InfiniBand port that is up."},
+      {"fabric.node_name_map", &c.fabric.node_name_map, "A file of GUIDs and names, as `ibnetdiscover` reads it."},
+      {"fabric.adaptive_routing", &c.fabric.adaptive_routing,
+       "The switches route adaptively, so a job uses every shortest path."},
 
       {"host.cpus", &c.host.cpus, "Logical CPUs that must be online.", 1},
       {"host.memory_gib", &c.host.memory_gib, "Main memory the node must have."},

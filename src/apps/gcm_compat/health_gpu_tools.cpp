@@ -156,9 +156,8 @@ Answer nccl_tests(HealthCall& call) {
     for (const auto& operation : args.list("operations")) {
       const auto output = call.place.attempt({mpirun_command(args, set, operation)});
       if (output) print_out(output->out + output->err);
-      const auto [summary, findings] =
-          checks::judge_bandwidth(output, fmt::format("{} on {}", operation, join(set, ",")), limits);
-      all = combined(all, answer_of(findings, summary));
+      const auto judged = checks::judge_bandwidth(output, fmt::format("{} on {}", operation, join(set, ",")), limits);
+      all = combined(all, answer_of(judged.findings, judged.summary));
     }
   }
   return all;

@@ -105,8 +105,8 @@ HealthCommands hardware_commands() {
                  "The event log has no open fault.");
            }},
           {"check-sensors", "check sensors", "check_sensors", timed(), [](HealthCall& call) {
-             const auto [summary, findings] = checks::check_bmc_sensors(call.place);
-             return as_plugin("check_sensors", summary, findings);
+             const auto judged = checks::check_bmc_sensors(call.place);
+             return as_plugin("check_sensors", judged.summary, judged.findings);
            }}};
 }
 

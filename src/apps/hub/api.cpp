@@ -142,8 +142,8 @@ os::HttpResponse answer(Services& services, const os::HttpRequest& request) {
 
 std::optional<os::HttpResponse> refuse_large_body(Services& services, os::HttpRequest& request) {
   try {
-    request.caller =
-        admit(services, request, request.path.ends_with("/record") ? Audience::Operators : Audience::Agents);
+    const bool is_operators = request.path.ends_with("/record") || request.path.ends_with("/fabric/scan");
+    request.caller = admit(services, request, is_operators ? Audience::Operators : Audience::Agents);
     return std::nullopt;
   } catch (const HttpError& error) {
     return respond(error);

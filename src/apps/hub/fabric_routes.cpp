@@ -1,6 +1,8 @@
+#include "analysis/fabric_map/map.hpp"
 #include "analysis/roce/incidents.hpp"
 #include "apps/hub/routes.hpp"
 #include "model/json.hpp"
+#include "protocol/scan_codec.hpp"
 #include "services/cluster_state/fabric_views.hpp"
 
 namespace gpuward::hub {
@@ -53,6 +55,35 @@ std::string get_fabric_drops(const Call& call) {
   packets::Summary summary = summarize_drops(call.context(), since);
   summary.notes = call.services.fabric.listener().notes();
   return packets::encode_summary(summary);
+}
+
+std::string get_fabric_map(const Call& call) {
+  FabricWatch& watch = call.services.fabric;
+  const auto known = watch.verified();
+  const auto& cables = known->cabling->cables;
+  std::vector<Verdict> verdicts(cables.size());
+  for (size_t i = 0; i < cables.size(); ++i) verdicts[i] = watch.verdict_now(cables[i], known->verdicts[i]);
+  return dump(fabric::draw_map(call.context().fabric.scan().get(), {cables, verdicts, known->cabling->switches}));
+}
+
+std::string get_fabric_scan(const Call& call) {
+  const bool lists_ports = choice(call, "ports", {"false", "true"}) == "true";
+  const auto judged = call.context().fabric.scan();
+  return dump(judged ? report_of(*judged, lists_ports)
+                     : infiniband::ScanReport{
+                           .notes = {"the hub has no scan; set fabric.scan_s, or run `gpuward fabric scan --send`"}});
+}
+
+std::string post_fabric_scan(const Call& call) {
+  if (call.caller.expires) throw HttpError{403, "a link is read-only"};
+  call.services.fabric.scans().ingest(value_or_throw(infiniband::decode_scan(call.request.body), 400));
+  return dump({{"kept", "scan"}});
+}
+
+std::string post_fabric_acceptance(const Call& call) {
+  if (call.caller.expires) throw HttpError{403, "a link is read-only"};
+  call.services.fabric.scans().accept_cabling();
+  return dump({{"kept", "cabling"}});
 }
 
 std::string get_fabric_endpoints(const Call& call) {

@@ -1,5 +1,6 @@
 #include "analysis/fleet_reports/diag_record.hpp"
 #include "analysis/fleet_reports/rollout_record.hpp"
+#include "analysis/fleet_test/record.hpp"
 #include "apps/hub/routes.hpp"
 #include "io/hub_db/accounting.hpp"
 #include "io/hub_db/actions.hpp"
@@ -80,6 +81,20 @@ View diag_view(const Call& call) {
   return fleet::view_of(fleet_record(call, fleet::decode_diag), nodes, call.context().config.fleet, os::now().wall);
 }
 
+View test_view(const Call& call) {
+  View view = fleet_record(call, fleet::decode_view);
+  return view.headline.empty() ? fleet::view_of(fleet::TestRecord{}, {}) : view;
+}
+
+// Decodes a record and encodes it again, so that only a valid one is kept.
+Result<std::string> checked_record(const std::string& name, const std::string& body) {
+  if (name == "diag") return fleet::decode_diag(body).map(fleet::encode_diag);
+  if (name == "rollout") return fleet::decode_rollout(body).map(fleet::encode_rollout);
+  if (name == "test") return fleet::decode_view(body).map([](const View& view) { return fleet::encode_view(view); });
+  if (name == "speeds") return fleet::UsualSpeeds::decode(body).map(&fleet::UsualSpeeds::encode);
+  throw HttpError{404, "the records are rollout, diag, test and speeds"};
+}
+
 constexpr std::pair<std::string_view, View (*)(const Call&)> kFleetViews[] = {
     {"chargeback", bill_view<&fleet::Bill::chargeback>},
     {"usage", bill_view<&fleet::Bill::usage>},
@@ -97,7 +112,8 @@ constexpr std::pair<std::string_view, View (*)(const Call&)> kFleetViews[] = {
     {"cooling", [](const Call& call) { return call.context().racks.read(std::mem_fn(&fleet::Racks::view)); }},
     {"power", [](const Call& call) { return power_view(call.context()); }},
     {"rollout", [](const Call& call) { return fleet::view_of(fleet_record(call, fleet::decode_rollout)); }},
-    {"diag", diag_view}};
+    {"diag", diag_view},
+    {"test", test_view}};
 
 std::string encode_as_asked(const Call& call, const View& view) {
   const std::string table = call.request.parameter("csv");
@@ -126,14 +142,14 @@ std::string get_fleet_view(const Call& call) {
   throw HttpError{404, fmt::format("there is no fleet view \"{}\"", printable(call.subject, 40))};
 }
 
+std::string get_usual_speeds(const Call& call) {
+  return read(call, [](store::Sqlite& sql) { return store::get_setting(sql, "record/speeds"); })
+      .value_or(fleet::UsualSpeeds().encode());
+}
+
 std::string post_fleet_record(const Call& call) {
   if (call.caller.expires) throw HttpError{403, "a link is read-only"};
-  if (call.subject != "rollout" && call.subject != "diag") throw HttpError{404, "the records are rollout and diag"};
-  const std::string& body = call.request.body;
-  const std::string text =
-      value_or_throw(call.subject == "diag" ? fleet::decode_diag(body).map(fleet::encode_diag)
-                                            : fleet::decode_rollout(body).map(fleet::encode_rollout),
-                     400);
+  const std::string text = value_or_throw(checked_record(call.subject, call.request.body), 400);
   call.context().database.write([&](store::Sqlite& sql) { store::put_setting(sql, "record/" + call.subject, text); });
   return dump({{"kept", call.subject}});
 }

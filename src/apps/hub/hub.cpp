@@ -125,6 +125,8 @@ void write_local_token(const Services& services) {
   start("publishing its key", 4 * settings.poll_s, [&] { return services.proofs.publish_key(services.key_hash); });
   start("following ranks", std::min(short_period_s, 1.0), [&] { return services.diagnoses.update(); });
   start("reading switches", context.config.fabric.switch_poll_s, [&] { return services.fabric.poll_switches(); });
+  if (const double period_s = context.config.fabric.scan_s; period_s > 0)
+    start("scanning the fabric", period_s, [&] { return services.fabric.scans().scan(); });
   start("watching the fabric", short_period_s, [&] { return services.fabric.look(); });
   start("exporting findings", short_period_s, [&] { return services.telemetry.export_findings(); });
   start("tracking outages", short_period_s, [&] { track_outages(context); });

@@ -340,6 +340,7 @@ constexpr Route kRoutes[] = {
     {"GET", "inspection-requests", Agents, Pool::Ingest, get_inspection_requests},
     {"POST", "inspections", Agents, Pool::Ingest, post_inspection},
     {"POST", "drain-grants", Agents, Pool::Grants, post_drain_grant},
+    {"GET", "usual-speeds", Agents, Pool::Queries, get_usual_speeds},
     {"POST", "enrolments", Anyone, Pool::Queries, post_enrolment},
     {"POST", "links", People, Pool::Queries, post_link},
     {"GET", "identity", Anyone, Pool::Status, get_identity},
@@ -369,6 +370,10 @@ constexpr Route kRoutes[] = {
     {"GET", "fabric/switches", Operators, Pool::Queries, get_fabric_switches},
     {"GET", "fabric/drops", Operators, Pool::Queries, get_fabric_drops},
     {"GET", "fabric/endpoints", Operators, Pool::Queries, get_fabric_endpoints},
+    {"GET", "fabric/map", Operators, Pool::Queries, get_fabric_map},
+    {"GET", "fabric/scan", Operators, Pool::Queries, get_fabric_scan},
+    {"POST", "fabric/scan", Operators, Pool::Queries, post_fabric_scan},
+    {"POST", "fabric/scan/accept", Operators, Pool::Queries, post_fabric_acceptance},
     {"GET", "fleet/{}", Operators, Pool::Reports, get_fleet_view},
     {"POST", "fleet/{}/record", Operators, Pool::Queries, post_fleet_record},
 };

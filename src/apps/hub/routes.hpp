@@ -95,10 +95,15 @@ std::string get_fabric_links(const Call& call);
 std::string get_fabric_switches(const Call& call);
 std::string get_fabric_drops(const Call& call);
 std::string get_fabric_endpoints(const Call& call);
+std::string get_fabric_map(const Call& call);
+std::string get_fabric_scan(const Call& call);
+std::string post_fabric_scan(const Call& call);
+std::string post_fabric_acceptance(const Call& call);
+std::string get_usual_speeds(const Call& call);
 std::string get_fleet_view(const Call& call);
 // Returns the goodput of all attempts of a job, one of which the caller has been allowed to see.
 std::string goodput_json(const Call& call, const store::StoredJob& job);
-// Stores a copy of the record that `fleet rollout` or `fleet diag` keeps where it runs.
+// Stores a copy of the record that a fleet command keeps where it runs.
 std::string post_fleet_record(const Call& call);
 
 // These handlers are in silence_routes.cpp.

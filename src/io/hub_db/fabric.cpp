@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "io/hub_db/database.hpp"
 #include "io/hub_db/findings.hpp"
 
 namespace gpuward::store {
@@ -38,6 +39,19 @@ Findings open_pause_faults(Sqlite& sql) {
       sql.query("SELECT first_seen, closed, body FROM findings INDEXED BY findings_open WHERE closed IS NULL AND id "
                 "GLOB 'fabric.pause_*' LIMIT 16"));
 }
+
+Findings scan_faults_of(Sqlite& sql, const JobRecord& job, double until) {
+  return findings_in(
+      sql.query("SELECT first_seen, closed, body FROM finding_jobs JOIN findings ON key = finding WHERE job_id = ? AND "
+                "owner = 'fabric/' AND first_seen <= ? AND last_seen >= ? ORDER BY key DESC LIMIT 64",
+                job.id, until, job.start.seconds));
+}
+
+void put_scan(Sqlite& sql, std::string_view encoded) {
+  sql.run("INSERT OR REPLACE INTO settings VALUES ('fabric/scan', ?)", Blob{encoded});
+}
+
+std::optional<std::string> latest_scan(Sqlite& sql) { return get_setting(sql, "fabric/scan"); }
 
 void put_fabric(Sqlite& sql, const std::string& node, fabric::NodeFabric fabric) {
   std::set<std::string> fresh;

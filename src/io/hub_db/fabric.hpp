@@ -2,6 +2,7 @@
 
 #include "io/sqlite.hpp"
 #include "model/finding.hpp"
+#include "model/job.hpp"
 #include "model/network/drop_summary.hpp"
 #include "model/network/nic.hpp"
 
@@ -17,6 +18,12 @@ Findings open_fabric_findings(Sqlite& sql, int64_t limit);
 std::optional<double> start_of_open_drops(Sqlite& sql);
 // Returns up to 16 open pause storms and deadlocks, from anywhere in the fabric.
 Findings open_pause_faults(Sqlite& sql);
+
+// Returns up to 64 findings of scans that name the job, and began by `until`.
+Findings scan_faults_of(Sqlite& sql, const JobRecord& job, double until);
+
+void put_scan(Sqlite& sql, std::string_view encoded);
+std::optional<std::string> latest_scan(Sqlite& sql);
 
 // A stored owner that `fabric` no longer lists is recorded as having released its queue pairs.
 void put_fabric(Sqlite& sql, const std::string& node, fabric::NodeFabric fabric);

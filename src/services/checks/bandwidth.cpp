@@ -1,6 +1,26 @@
 #include "services/checks/gpus.hpp"
 
 namespace gpuward::checks {
+namespace {
+
+constexpr double kLongestRun = 300;
+
+Result<os::Output> run_nccl_test(const Context& context, const BandwidthSettings& settings,
+                                 const std::string& operation, size_t gpus, os::Command command) {
+  command.argv.insert(command.argv.end(),
+                      {fmt::format("{}/{}_perf", settings.directory, operation), "-g", std::to_string(gpus)});
+  command.argv.insert(command.argv.end(), settings.options.begin(), settings.options.end());
+  command.environment.emplace_back("NCCL_DEBUG=WARN");
+  Context limited = context;
+  limited.command_s = kLongestRun;
+  // A test that our own deadline cuts short has not hung.
+  const bool has_time = context.deadline.remaining() > kLongestRun;
+  auto output = limited.attempt(std::move(command));
+  if (output && !output->exit_code && !has_time) return failure("the profile's deadline ended the test");
+  return output;
+}
+
+}  // namespace
 
 Outcome judge_bandwidth(const Result<os::Output>& output, const std::string& subject,
                         const BandwidthSettings& settings) {
@@ -25,6 +45,7 @@ Outcome judge_bandwidth(const Result<os::Output>& output, const std::string& sub
                                     : "the test hung");
   }
   Outcome outcome{fmt::format("{}: {} GB/s", subject, *bandwidth)};
+  outcome.measurements = {{.test = subject, .value = *bandwidth}};
   const bool is_critical = *bandwidth < settings.critical_gb_per_s;
   if (is_critical || *bandwidth < settings.warn_gb_per_s) {
     outcome.findings.push_back(finding(Rule::NcclBandwidth, subject,
@@ -36,25 +57,49 @@ Outcome judge_bandwidth(const Result<os::Output>& output, const std::string& sub
   return outcome;
 }
 
-Outcome check_bandwidth(const Context& context, const BandwidthSettings& settings, size_t gpus) {
+Outcome check_bandwidth(const Context& context, const BandwidthSettings& settings, const gpu::Reading& idle) {
+  const size_t gpus = idle.gpus.size();
+  std::vector<Outcome> runs;
+  for (const auto& operation : settings.operations)
+    runs.push_back(judge_bandwidth(run_nccl_test(context, settings, operation, gpus, {}), operation, settings));
+  if (context.load.through_nics && gpus > 1 && !context.list("/sys/class/infiniband").empty()) {
+    const os::Command forced{.environment = {"NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1", "NCCL_NVLS_ENABLE=0"}};
+    runs.push_back(
+        judge_bandwidth(run_nccl_test(context, settings, "all_reduce", gpus, forced), "network_all_reduce", {}));
+  }
   Outcome all;
   Strings summaries;
-  for (const auto& operation : settings.operations) {
-    Strings argv{fmt::format("{}/{}_perf", settings.directory, operation), "-g", std::to_string(gpus)};
-    argv.insert(argv.end(), settings.options.begin(), settings.options.end());
-    // A test that our own deadline cuts short has not hung.
-    constexpr double kLongestRun = 300;
-    Context limited = context;
-    limited.command_s = kLongestRun;
-    const bool has_time = context.deadline.remaining() > kLongestRun;
-    auto output = limited.attempt({argv, {"NCCL_DEBUG=WARN"}});
-    if (output && !output->exit_code && !has_time) output = failure("the profile's deadline ended the test");
-    auto [summary, findings] = judge_bandwidth(output, operation, settings);
-    summaries.push_back(summary);
-    all.add(findings);
+  for (Outcome& run : runs) {
+    summaries.push_back(run.summary);
+    all.add(run.findings);
+    for (Measurement& measured : run.measurements) {
+      measured.hardware = fmt::format("{} x {}, {}", gpus, hardware_of(idle.gpus[0]), join(settings.options, " "));
+      all.measurements.push_back(std::move(measured));
+    }
   }
   all.summary = join(summaries, ", ");
   return all;
+}
+
+Result<double> measure_pair(const Context& context, const BandwidthSettings& settings, size_t gpus,
+                            const std::string& nodes) {
+  os::Command launcher{settings.launcher};
+  for (auto& word : launcher.argv) {
+    if (const size_t at = word.find("{nodes}"); at != word.npos)
+      word.replace(at, std::string_view("{nodes}").size(), nodes);
+  }
+  const auto output = run_nccl_test(context, settings, "all_reduce", gpus, launcher);
+  const Outcome outcome = judge_bandwidth(output, "all_reduce", {});
+  if (outcome.measurements.empty())
+    return worst(outcome.findings) == Verdict::Unknown ? failure("{}", outcome.findings[0].summary) : Result<double>(0);
+  // Without MPI, each process runs a test of its own node.
+  const auto is_last_rank = [&](std::string_view line) {
+    const auto cells = words(line);
+    return cells.size() > 2 && cells[1] == "Rank" && to_number<size_t>(cells[2]) == 2 * gpus - 1;
+  };
+  if (std::ranges::none_of(lines(output->out), is_last_rank))
+    return failure("nccl-tests did not span both nodes; build it with MPI");
+  return outcome.measurements[0].value;
 }
 
 }  // namespace gpuward::checks

@@ -3,10 +3,17 @@
 #include "base/os/files.hpp"
 #include "base/os/process.hpp"
 #include "model/finding.hpp"
+#include "model/measurement.hpp"
 #include "services/checks/settings.hpp"
 #include "sources/scheduler/slurm/client.hpp"
 
 namespace gpuward::checks {
+
+// What `fleet test` adds to the checks that load the GPUs.
+struct Load {
+  double heat_s = 0;          // Heat all the GPUs at once for this long, before measuring each.
+  bool through_nics = false;  // Also run an all-reduce that may use neither NVLink nor shared memory.
+};
 
 // What a check needs to read files and to run programs. Thread-safe.
 struct Context {
@@ -17,6 +24,7 @@ struct Context {
   slurm::Settings slurm{};
   double command_s = 86400;  // Each command's own limit, within the deadline.
   bool uses_sudo = false;    // For the commands that need root, when this is not root.
+  Load load{};
 
   enum class Needs : uint8_t { Nothing, Root };
 
@@ -37,6 +45,8 @@ struct Context {
 struct Outcome {
   std::string summary;
   Findings findings{};
+  Measurements measurements{};
+  bool ran = true;  // If not, `summary` says why.
 
   void add(Findings more) { std::ranges::move(more, std::back_inserter(findings)); }
 };

@@ -51,4 +51,7 @@ inline Finding problem(Rule rule, std::string_view subject, std::string_view wor
   return finding(rule, subject, std::move(summary)).qualified(lower(word)).with(evidence::kProblem, word).as(verdict);
 }
 
+// Reads the module of each active RDMA port, with mlxlink or else ethtool.
+Outcome check_optics(const Context& context);
+
 }  // namespace gpuward::checks

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "model/json.hpp"
 #include "services/checks/gpus.hpp"
 
@@ -73,6 +75,39 @@ Findings judge_probes(const std::vector<Probed>& probed, const ProbeSettings& se
     }
   }
   return findings;
+}
+
+std::string hardware_of(const gpu::GpuState& gpu) {
+  const auto watts = gpu.values[Metric::PowerLimit];
+  const bool is_changed = watts && watts != gpu.values[Metric::PowerLimitDefault];
+  return is_changed ? fmt::format("{} at {:.0f} W", gpu.versions.model, *watts) : gpu.versions.model;
+}
+
+Outcome check_with_probe(const Context& context, const ProbeSettings& settings, const gpu::Reading& idle) {
+  const std::string program = find_probe(context, settings).value_or("gpuward-probe");
+  const Strings options{"--memory-ratio", fmt::format("{}", settings.memory_ratio)};
+  Outcome outcome{counted(idle.gpus.size(), "idle GPU")};
+  std::vector<std::future<Probed>> heating;
+  for (const auto& gpu : context.load.heat_s > 0 ? std::span(idle.gpus) : std::span<const gpu::GpuState>()) {
+    heating.push_back(std::async(std::launch::async, [&] {
+      return run_probe(context, program, gpu,
+                       {options[0], options[1], "--burn-s", fmt::format("{}", context.load.heat_s)});
+    }));
+  }
+  // GPUs share PCIe switches and power, so speeds count only from runs that are alone.
+  for (auto& heated : heating) outcome.add(judge_probes({heated.get()}, settings));
+  if (!outcome.findings.empty()) return outcome;
+  std::vector<Probed> probed;
+  for (const auto& gpu : idle.gpus) {
+    const Json result =
+        probed.emplace_back(run_probe(context, program, gpu, options)).json.and_then(parse_shallow).value_or(Json());
+    for (const auto& speed : kSpeeds) {
+      if (const auto value = number_in(result, speed.key))
+        outcome.measurements.push_back({speed.key, hardware_of(gpu), label(gpu.id), *value});
+    }
+  }
+  outcome.add(judge_probes(probed, settings));
+  return outcome;
 }
 
 }  // namespace gpuward::checks

@@ -40,6 +40,7 @@ struct BandwidthSettings {
   std::string directory;
   Strings operations{"all_reduce"};
   Strings options{"-b", "32M", "-e", "1G", "-f", "2"};
+  Strings launcher;
   double critical_gb_per_s = 0;
   double warn_gb_per_s = 0;
 };

@@ -33,6 +33,27 @@ void FabricRegistry::set_switch(size_t index, switches::Switch read) {
   snapshot_.reset();
 }
 
+void FabricRegistry::set_scan(std::shared_ptr<const infiniband::JudgedScan> scan) {
+  const std::lock_guard lock(mutex_);
+  scan_.swap(scan);
+}
+
+std::shared_ptr<const infiniband::JudgedScan> FabricRegistry::scan() {
+  const std::lock_guard lock(mutex_);
+  return scan_;
+}
+
+void FabricRegistry::name_switch_ports(Findings& findings) {
+  const auto judged = findings.empty() ? nullptr : scan();
+  if (!judged) return;
+  for (auto& found : findings) {
+    // A finding of the kernel log names only the device.
+    const std::string nic = contains(found.subject, "/") ? found.subject : found.subject + "/1";
+    if (const auto port = judged->fabric.switch_port_of({found.node, nic}))
+      found.with(evidence::kSwitchPort, judged->fabric.place(*port));
+  }
+}
+
 std::shared_ptr<const Cabling> FabricRegistry::cabling() {
   const std::lock_guard lock(mutex_);
   if (snapshot_) return snapshot_;

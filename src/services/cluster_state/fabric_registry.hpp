@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "analysis/infiniband/report.hpp"
 #include "analysis/roce/cable.hpp"
 
 namespace gpuward::hub {
@@ -28,10 +29,17 @@ class FabricRegistry {
   // Returns the same snapshot until something changes.
   std::shared_ptr<const Cabling> cabling();
 
+  void set_scan(std::shared_ptr<const infiniband::JudgedScan> scan);
+  // Returns the latest scan of the InfiniBand fabric, or null if there has been none.
+  std::shared_ptr<const infiniband::JudgedScan> scan();
+  // Adds its switch port to each finding about a NIC that a scan has seen.
+  void name_switch_ports(Findings& findings);
+
  private:
   std::mutex mutex_;
   Cabling latest_;  // Its cables are not filled in.
   std::shared_ptr<const Cabling> snapshot_;
+  std::shared_ptr<const infiniband::JudgedScan> scan_;
 };
 
 }  // namespace gpuward::hub

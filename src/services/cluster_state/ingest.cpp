@@ -151,6 +151,7 @@ void store_batch(Context& context, const protocol::Batch& batch, double clock_sk
     auto& report = reports[i];
     report = read_report(node, record.payload, clock_skew_s);
     if (!report) continue;
+    context.fabric.name_switch_ports(report->findings);
     if (!stores_samples) report->delivered_until = before ? before->report.delivered_until : 0;
     if (is_late(record, *report, newest)) {
       superseded_by[i] = newest;

@@ -64,6 +64,7 @@ std::pair<std::string, std::string> classify_outage(const protocol::NodeView& no
     return {fleet::level_of(parts->rule), std::string(info(parts->rule).id)};
   }
   if (reason.starts_with(fleet::kDiagFailedReason)) return {"hardware", std::string(info(Rule::Diagnostic).id)};
+  if (reason.starts_with(fleet::kTestFailedReason)) return {"hardware", "fleet test"};
   if (reason.starts_with(fleet::kHeldReason)) return {"other", "held"};
   return is_lost(node) ? std::pair("other", "down") : std::pair("", "");
 }

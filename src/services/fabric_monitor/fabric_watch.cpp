@@ -255,6 +255,7 @@ Result<> FabricWatch::look() {
   }
   Findings findings = judge();
   name_jobs(findings);
+  std::ranges::move(scans_.findings(), std::back_inserter(findings));
   publish(std::move(findings));
   if (listener_.problem().empty()) return {};
   return tl::unexpected(listener_.problem());

@@ -2,13 +2,14 @@
 
 #include "services/cluster_state/context.hpp"
 #include "services/fabric_monitor/drop_listener.hpp"
+#include "services/fabric_monitor/scan_watch.hpp"
 
 namespace gpuward::hub {
 
 // Polls the switches, stores their drops, and keeps the hub's own findings about the fabric up to date.
 class FabricWatch {
  public:
-  explicit FabricWatch(Context& context) : context_(context), listener_(context.config) {}
+  explicit FabricWatch(Context& context) : context_(context), listener_(context.config), scans_(context) {}
 
   // Each of these two must be called from one thread only. They fail if a switch or the sFlow port is unavailable.
   Result<> poll_switches();
@@ -16,6 +17,7 @@ class FabricWatch {
 
   // The rest are thread-safe.
   DropListener& listener() { return listener_; }
+  ScanWatch& scans() { return scans_; }
   // Verifies one link. It is never ok while its node's agent is silent.
   roce::Link verify(const roce::Cable& cable) const;
 
@@ -43,6 +45,7 @@ class FabricWatch {
 
   Context& context_;
   DropListener listener_;
+  ScanWatch scans_;
   // The nodes' reports at the previous update. New drops may belong to a job that has ended since then.
   std::map<std::string, std::shared_ptr<const LastReport>> earlier_reports_;
   std::mutex mutex_;  // Guards verified_.

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "analysis/infiniband/routes.hpp"
 #include "io/hub_db/accounting.hpp"
 #include "io/hub_db/diagnoses.hpp"
 #include "io/hub_db/fabric.hpp"
@@ -87,6 +88,28 @@ bool is_watched(const Context& context, const JobRecord& job, const std::string&
                  : !last_report->is_silent(now, context.config.hub.silent_s);
 }
 
+// Adds the faults of the links that the job's routes cross. While it runs, those of its slow ranks are counted.
+void add_scan_faults(Context& context, why::JobFacts& known) {
+  const JobRecord& job = *known.job;
+  if (job.nodes.size() < 2) return;
+  std::ranges::move(
+      context.database.read([&](store::Sqlite& sql) { return store::scan_faults_of(sql, job, known.now); }),
+      std::back_inserter(known.events));
+  const auto judged = context.fabric.scan();
+  const auto& slowness = known.analysis.slowness;
+  if (!judged || job.end || slowness.empty() || std::ranges::none_of(known.events, infiniband::harms_traffic)) return;
+  Strings slow_nodes;
+  for (const auto& who : slowness[0].ranks) slow_nodes.push_back(who.node);
+  const auto routes = infiniband::count_routes(judged->fabric, judged->faults, job.nodes, slow_nodes,
+                                               context.config.fabric.adaptive_routing);
+  for (auto& found : known.events) {
+    for (size_t i = 0; infiniband::harms_traffic(found) && i < routes.size(); ++i) {
+      const Finding& latest = judged->faults[i].finding;
+      if (latest.id == found.id && latest.node == found.node) found.with(evidence::kRoutes, routes[i]);
+    }
+  }
+}
+
 }  // namespace
 
 Findings events_of(store::Sqlite& sql, const JobRecord& job, double until) {
@@ -142,6 +165,7 @@ why::JobFacts gather_case(Context& context, const store::StoredJob& job, diagnos
   });
   known.analysis = std::move(analysis);
   known.inspected = inspected;
+  add_scan_faults(context, known);
   for (const auto& node : record.nodes) {
     if (!is_watched(context, record, node, now)) known.unwatched.push_back(node);
   }

@@ -44,8 +44,8 @@ Result<os::Fd> Context::lock_record(std::string_view name) const {
                                                       : "run as root, or keep the records elsewhere with --root");
 }
 
-Result<> Context::save_record(std::string_view name, const std::string& text) const {
-  return os::replace_file(record_path(name), text, 0644, os::Durability::Synced).map([&] { publish(name, text); });
+Result<> Context::save_record(std::string_view name, const std::string& text, const std::string& published) const {
+  return os::replace_file(record_path(name), text, 0644, os::Durability::Synced).map([&] { publish(name, published); });
 }
 
 bool is_out_for(const NodeStatus& node, std::string_view reason) {

@@ -31,7 +31,9 @@ struct Context {
 
   // A record is a file here, which only the holder of its lock writes.
   Result<os::Fd> lock_record(std::string_view name) const;
-  Result<> save_record(std::string_view name, const std::string& text) const;
+  Result<> save_record(std::string_view name, const std::string& text) const { return save_record(name, text, text); }
+  // The hub gets `published` instead of the record.
+  Result<> save_record(std::string_view name, const std::string& text, const std::string& published) const;
   template <class T>
   Result<T> load_record(std::string_view name, Result<T> (*decode)(const std::string&)) const {
     const std::string path = record_path(name);

@@ -9,6 +9,19 @@ namespace gpuward::maintenance {
 
 constexpr int kOrderVersion = 1;
 
+void json_fields(Transfer& t, auto&& field) {
+  field("nic", t.nic);
+  field("latency", t.is_latency);
+}
+
+void json_fields(Survey& s, auto&& field) {
+  field("gpu_model", s.gpu_model);
+  field("nics", s.nics);
+  field("addresses", s.addresses);
+  field("has_perftest", s.has_perftest);
+  field("has_launcher", s.has_launcher);
+}
+
 void json_fields(Order& o, auto&& field) {
   field("step", o.step);
   field("id", o.id);
@@ -16,6 +29,11 @@ void json_fields(Order& o, auto&& field) {
   field("boot_id", o.boot_id);
   field("level", o.level);
   field("timeout_s", o.timeout_s);
+  field("duration_s", o.duration_s);
+  field("transfers", o.transfers);
+  field("first_port", o.first_port);
+  field("peer", o.peer);
+  field("peer_address", o.peer_address);
 }
 
 void json_fields(Answer& a, auto&& field) {
@@ -24,6 +42,10 @@ void json_fields(Answer& a, auto&& field) {
   field("faults", a.faults);
   field("gaps", a.gaps);
   field("summary", a.summary);
+  field("measurements", a.measurements);
+  field("peak_celsius", a.peak_celsius);
+  field("survey", a.survey);
+  field("values", a.values);
 }
 
 Result<Order> decode_order(const std::string& text) {

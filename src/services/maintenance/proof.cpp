@@ -8,7 +8,7 @@
 namespace gpuward::maintenance {
 
 Proof prove(const Assessment& assessment) {
-  Proof proof{.summary = node::count_outcomes(assessment.checks)};
+  Proof proof{.summary = node::count_outcomes(assessment.checks), .measurements = assessment.measurements};
   for (const auto& found : assessment.findings) {
     const auto failure = found.acknowledged ? gpu::DiagFailure::None : gpu::diag_failure(found);
     if ((found.severity == Verdict::Critical && !found.acknowledged) || failure == gpu::DiagFailure::Hardware) {

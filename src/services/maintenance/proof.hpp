@@ -9,6 +9,8 @@ struct Proof {
   Strings faults;
   Strings gaps;         // GPU checks that could not run, which do not count as a pass.
   std::string summary;  // "8 passed, 2 not run (dcgm, probe)"
+  Measurements measurements{};
+  std::optional<double> peak_celsius{};
 };
 
 Proof prove(const Assessment& assessment);

@@ -3,9 +3,12 @@
 #include "analysis/drain_policy/policy.hpp"
 #include "base/os/log.hpp"
 #include "base/os/paths.hpp"
+#include "protocol/hub_client.hpp"
+#include "services/maintenance/burn_in.hpp"
 #include "services/maintenance/context.hpp"
 #include "services/maintenance/evidence.hpp"
 #include "services/maintenance/proof.hpp"
+#include "services/maintenance/verification.hpp"
 #include "services/remediation/action_log.hpp"
 #include "sources/gpu/nvidia/release.hpp"
 
@@ -161,7 +164,17 @@ Result<> Repairer::restart_services(const remediation::Drain& drain, const Strin
 }
 
 Result<> Repairer::verify(const remediation::Drain& drain) {
-  const Proof proof = run_deep_checks(monitor_);
+  Proof proof = run_deep_checks(monitor_);
+  const NodeConfig& config = monitor_.config();
+  if (proof.faults.empty() && !proof.measurements.empty() && !config.hub.url.empty()) {
+    const auto usual = protocol::Client::for_node(config.hub, monitor_.root(), config.agent.token_file)
+                           .get("usual-speeds", os::Deadline::in(30))
+                           .and_then(fleet::UsualSpeeds::decode);
+    if (usual)
+      proof.faults =
+          confirm_shortfalls(*usual, proof.measurements, [&] { return measure_speeds(monitor_, false).measurements; });
+    if (!usual) proof.summary += fmt::format(", with no speeds to compare with ({}),", usual.error());
+  }
   if (!proof.faults.empty() || !proof.gaps.empty())
     return hold(drain, "the deep checks did not pass: " + (proof.faults.empty() ? proof.gaps : proof.faults)[0]);
   log_action(monitor_, "verify", fmt::format("passed {} after the {}", proof.summary, drain.repairs.back()));

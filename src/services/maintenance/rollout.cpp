@@ -8,6 +8,7 @@
 #include "base/os/condition.hpp"
 #include "base/os/daemon.hpp"
 #include "base/os/log.hpp"
+#include "services/maintenance/verification.hpp"
 
 namespace gpuward::maintenance {
 namespace {
@@ -220,9 +221,8 @@ class RolloutRun {
   }
 
   Result<Next> verify(const RolloutNode& node) {
-    const Order order{.step = "verify",
-                      .timeout_s = std::max(context_.config.fleet.work_s, context_.config.deep.deadline_s)};
-    return remote_.ask(node.name, order).map([&](const Answer& answer) {
+    const double timeout_s = std::max(context_.config.fleet.work_s, context_.config.deep.deadline_s);
+    return verify_nodes(context_, remote_, {node.name}, timeout_s)[0].map([&](const Answer& answer) {
       Strings faults = answer.faults;
       for (const auto& more : {answer.gaps, fleet::mismatches(answer.parts, plan_.expected)})
         faults.insert(faults.end(), more.begin(), more.end());

@@ -2,8 +2,8 @@
 
 #include "base/os/paths.hpp"
 #include "model/json.hpp"
-#include "services/maintenance/orders.hpp"
-#include "services/maintenance/proof.hpp"
+#include "services/maintenance/burn_in.hpp"
+#include "services/maintenance/pair_work.hpp"
 #include "services/node_monitor/inventory.hpp"
 #include "services/remediation/action_log.hpp"
 #include "sources/gpu/nvidia/release.hpp"
@@ -79,21 +79,38 @@ class Work {
       answer.parts = parts.value_or(Parts{});
       return {};
     }
+    if (order_.step == "survey") {
+      node::Monitor monitor(config_, root_, false);
+      survey(monitor, answer);
+      return {};
+    }
     const auto lock = os::lock_file(root_ / os::paths::kWorkLock, os::Deadline::in(order_.timeout_s));
     if (!lock) return failure(lock);
     if (order_.step == "update") return update();
     if (order_.step == "reboot") return order_.boot_id == boot_id_ ? reboot() : Result<>();
-    if (order_.step != "verify" && order_.step != "diag")
-      return failure("this node's gpuward does not know the step \"{}\"", printable(order_.step, 40));
 
     node::Monitor monitor(config_, root_, true);
-    const Proof proof = order_.step == "verify" ? run_deep_checks(monitor) : diagnose(monitor);
-    answer = {.boot_id = boot_id_, .faults = proof.faults, .gaps = proof.gaps, .summary = proof.summary};
+    if (order_.step == "serve") return serve_transfers(order_, monitor);
+    if (order_.step == "transfer") return make_transfers(order_, monitor, answer);
+    if (order_.step == "all-reduce") return reduce_with_peer(order_, monitor, answer);
+    const auto checked = run_checks(monitor);
+    if (!checked) return failure(checked);
+    const Proof& proof = *checked;
+    answer = {boot_id_, {}, proof.faults, proof.gaps, proof.summary, proof.measurements, proof.peak_celsius};
     answer.parts = node::parts_of(observe_parts(monitor)).value_or(Parts{});
     (void)log(order_.step, proof.faults.empty() && proof.gaps.empty()
                                ? "no fault found: " + proof.summary
                                : join(proof.faults.empty() ? proof.gaps : proof.faults, "; "));
     return {};
+  }
+
+  Result<Proof> run_checks(node::Monitor& monitor) const {
+    if (order_.step == "verify") return run_deep_checks(monitor);
+    if (order_.step == "diag") return diagnose(monitor);
+    if (order_.step == "burn-in") return burn_in(monitor, order_.duration_s);
+    if (order_.step == "measure" || order_.step == "measure-all")
+      return measure_speeds(monitor, order_.step == "measure-all");
+    return failure("this node's gpuward does not know the step \"{}\"", printable(order_.step, 40));
   }
 
   Proof diagnose(node::Monitor& monitor) const {

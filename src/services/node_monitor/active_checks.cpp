@@ -36,8 +36,9 @@ ActiveResult run_guarded(const checks::Check& check, const checks::Settings& set
   try {
     if (!check.is_wanted(settings))
       return could_not_run(name, fmt::format("it is off; see {} in the config", check.keys));
-    auto [summary, findings] = std::get<checks::Check::Active>(check.function)(context, settings, gpus);
-    return {name, std::move(summary), std::move(findings)};
+    auto [summary, findings, measurements, ran] =
+        std::get<checks::Check::Active>(check.function)(context, settings, gpus);
+    return {name, std::move(summary), std::move(findings), ran, std::move(measurements)};
   } catch (const std::exception& error) {
     return could_not_run(name, fmt::format("internal error: {}", error.what()));
   }

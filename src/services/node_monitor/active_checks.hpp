@@ -18,6 +18,7 @@ struct Request {
   std::optional<JobId> ending{};    // An epilog's job.
   Strings environment{};            // For the site's checks.
   bool is_out_of_service = false;   // The caller has made sure that no job can start.
+  checks::Load load{};
 };
 
 // The result of an active check, which is one that does its own reading or runs other programs.
@@ -26,6 +27,7 @@ struct ActiveResult {
   std::string summary;
   Findings findings{};
   bool ran = true;
+  Measurements measurements{};
 };
 using ActiveResults = std::vector<ActiveResult>;
 

@@ -194,17 +194,14 @@ Outcome run_limits(const Context&, const Settings& settings, const Gpus& gpus) {
 }
 
 Outcome run_bandwidth(const Context& context, const Settings& settings, const Gpus& gpus) {
-  return check_bandwidth(context, settings.bandwidth, gpus.gpus.size());
+  return check_bandwidth(context, settings.bandwidth, gpus);
 }
 
-// One at a time: GPUs share PCIe switches and power, and would slow each other.
 Outcome run_probes(const Context& context, const Settings& settings, const Gpus& gpus) {
-  const std::string program = find_probe(context, settings.probe).value_or("gpuward-probe");
-  const Strings options{"--memory-ratio", fmt::format("{}", settings.probe.memory_ratio)};
-  std::vector<Probed> probed;
-  for (const auto& gpu : gpus.gpus) probed.push_back(run_probe(context, program, gpu, options));
-  return {counted(probed.size(), "idle GPU"), judge_probes(probed, settings.probe)};
+  return check_with_probe(context, settings.probe, gpus);
 }
+
+Outcome run_optics(const Context& context, const Settings&, const Gpus&) { return check_optics(context); }
 
 using enum Check::Cost;
 using enum Check::Profiles;
@@ -223,6 +220,8 @@ constexpr Check kChecks[] = {
      PeriodicAndDeep, node::judge_topology},
     {"roce", "each RoCE NIC against its switch port, by the rules of `fabric verify`", Light, kPorts | kNics, Roce,
      node::judge_nics},
+    {"optics", "the light, temperature and bit error rate of each NIC's module", Tools, kNoSource, PeriodicAndDeep,
+     run_optics},
     {"host", "CPU count and main memory", Light, kHost, All, node::judge_host},
     {"storage", "disk space and mounts", Light, kStorage, All, node::judge_storage},
     {"dcgm", "dcgmi diag on idle GPUs, at the profile's level", Stress, kGpus, All, node::check_dcgm},

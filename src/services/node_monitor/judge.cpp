@@ -144,7 +144,8 @@ void Judge::judge(const Strings& names, const Observation& observed, const Lefto
     if (observed.gpus_are_current && gpu.reach == gpu::Reachability::Ok && gpu.id.pci)
       assessment.gpus.push_back(*gpu.id.pci);
   }
-  for (auto [name, summary, findings, ran] : active) {
+  for (auto [name, summary, findings, ran, measurements] : active) {
+    std::ranges::move(measurements, std::back_inserter(assessment.measurements));
     std::erase_if(findings, [&](const Finding& each) { return find_by_id(assessment.findings, each.id); });
     add_check(assessment, name, summary, findings, ran);
   }

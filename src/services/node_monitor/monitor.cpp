@@ -84,8 +84,12 @@ Monitor::Snapshot Monitor::judge_latest(const Request& request, const Strings& l
 }
 
 Assessment Monitor::assess(const Request& request) {
-  checks::Context context{
-      .root = root_, .deadline = request.deadline, .may_write = writable_, .node = node_name(), .slurm = config_.slurm};
+  checks::Context context{.root = root_,
+                          .deadline = request.deadline,
+                          .may_write = writable_,
+                          .node = node_name(),
+                          .slurm = config_.slurm,
+                          .load = request.load};
   auto host_runs = start_host_checks(config_, context, request);
   const Strings late = sources_.refresh(request.checks, request.depth, request.deadline);
   Snapshot snapshot = judge_latest(request, late);
