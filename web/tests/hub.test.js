@@ -53,6 +53,9 @@ await test("the real hub", async (suite) => {
       await call(`/jobs/${id}/why`);
     }
     await call("/fabric");
+    await call("/fabric/map");
+    await call("/fabric/scan?ports=true");
+    await call("/fabric/scan/accept", { method: "post" });
     await items("/fabric/links");
     await items("/fabric/switches");
     const [{ destination, qp }] = (await call("/fabric/drops?minutes=10")).drops;
@@ -203,6 +206,9 @@ await test("the real hub", async (suite) => {
         new RegExp(`${broken.port}no buffer space.*${broken.node} ${broken.nic}`),
       );
       await shows(panel(page, "Switches"), "Arista EOS");
+      const map = panel(page, "RoCE switches");
+      await map.getByRole("button", { name: `${broken.switch} · Critical` }).click();
+      await shows(map.getByRole("status"), new RegExp(`${broken.node} ${broken.nic}.*${broken.port}`));
       await assertSound(page);
       await links.getByRole("button", { name: "All" }).click();
       await shows(links.locator("summary"), "Not verified: R9");

@@ -149,3 +149,22 @@ test("on a phone every page fits, keeps hostile text as text, and is labelled if
     },
     { viewport: { width: 375, height: 700 } },
   ));
+
+test("the fabric of 2,000 nodes fits the window, and its bad links can be reached by keyboard", () =>
+  withPage(async (page) => {
+    await new MadeUpHub(2000).open(page, "#/fabric");
+    const map = panel(page, "InfiniBand switches");
+    await map.getByRole("button", { name: "leaf3 · Warning", exact: true }).press("Enter");
+    await shows(map.getByRole("status"), /32 NICs of gpu1 to gpu32.*leaf3 port 35: the link is narrow/s);
+    assert.match(page.url(), /switch=leaf3$/);
+    assert.equal(await map.locator(".switch").count(), 1260);
+    assert.equal(await map.locator(".bad-link").count(), 1);
+    assert.ok((await map.locator(".fabric-map").boundingBox()).height < 600);
+    assert.ok((await map.locator(".switch rect").first().boundingBox()).width >= 12);
+    await map.getByLabel("Find a switch").fill("LEAF502");
+    await shows(map.getByRole("status"), HOSTILE);
+    assert.equal(await panel(page, "Links").count(), 0);
+    await page.setViewportSize({ width: 390, height: 800 });
+    await page.waitForFunction(() => document.querySelector(".fabric-map svg").clientWidth < 390);
+    await assertSound(page);
+  }));

@@ -40,6 +40,21 @@ function columnOf(field: FleetField): Column<FleetRow> {
   return { title, value, cell: (row) => shown(field.kind, value(row), format), kind: format && "number" };
 }
 
+// A speed's cell is shaded from 95% of the usual, and fully from 60%.
+function shaded(column: Column<FleetRow>): Column<FleetRow> {
+  const cell = (row: FleetRow): ComponentChildren => {
+    const value = column.value(row);
+    if (typeof value !== "number") return column.cell(row);
+    const shortfall = Math.min(1, Math.max(0, (0.95 - value) / 0.35));
+    return (
+      <span class="speed" style={{ "--shortfall": `${Math.round(shortfall * 55)}%` }}>
+        {column.cell(row)}
+      </span>
+    );
+  };
+  return { ...column, cell };
+}
+
 function Figures({ view }: { view: FleetView }): VNode {
   const figures = view.layout.figures.filter(({ key, kind }) => kind !== "exact" && view[key] !== null);
   const stats = figures.flatMap((field) => {
@@ -65,7 +80,10 @@ interface TablePanelProps {
 }
 
 function TablePanel({ table, rows, filter, save }: TablePanelProps): VNode | null {
-  const columns = useMemo(() => table.columns.filter(({ kind }) => kind !== "exact").map(columnOf), [table]);
+  const columns = useMemo(() => {
+    const all = table.columns.filter(({ kind }) => kind !== "exact").map(columnOf);
+    return table.key === "matrix" ? all.map(shaded) : all;
+  }, [table]);
   const wanted = filter.toLowerCase();
   const matches = (cell: Cell): boolean => typeof cell === "string" && cell.toLowerCase().includes(wanted);
   const found = wanted ? rows.filter((row) => Object.values(row).some(matches)) : rows;

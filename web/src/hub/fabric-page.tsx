@@ -1,20 +1,31 @@
 import type { VNode } from "preact";
 import { DropsPanel } from "../fabric/drops";
 import { LinkList } from "../fabric/links";
+import { MapPanels } from "../fabric/map";
 import { SwitchPanels } from "../fabric/switches";
 import { counted, whole } from "../format";
-import { type Drops, type Fabric, type FabricLink, type Switch, worstFirst } from "../model";
+import {
+  type Drops,
+  type Fabric,
+  type FabricLink,
+  type FabricMap,
+  type FabricScan,
+  type Switch,
+  worstFirst,
+} from "../model";
 import { Choice, Pager, Search } from "../ui/controls";
 import { Stat } from "../ui/figures";
 import { FindingList } from "../ui/findings";
 import { Empty, Panel } from "../ui/panel";
+import { Time } from "../ui/text";
 import { usePagination } from "../ui/use-pagination";
 import { get, getAll } from "./api";
 import { Loaded } from "./loaded";
 import { useQueryState } from "./route";
 import { useDebounced } from "./use-debounced";
-import { useLive, usePages } from "./use-live";
+import { useGet, useLive, usePages } from "./use-live";
 
+const MAP_REFRESH_S = 30;
 const STATES: [string, string][] = [
   ["", "Mismatched"],
   ["all", "All"],
@@ -24,15 +35,17 @@ interface Overview {
   fabric: Fabric;
   drops: Drops;
   switches: Switch[];
+  scan: FabricScan;
 }
 
 async function loadOverview(signal: AbortSignal): Promise<Overview> {
-  const [fabric, drops, switches] = await Promise.all([
+  const [fabric, drops, switches, scan] = await Promise.all([
     get<Fabric>("fabric", {}, signal),
     get<Drops>("fabric/drops", {}, signal),
     getAll<Switch>("fabric/switches", {}, signal),
+    get<FabricScan>("fabric/scan", {}, signal),
   ]);
-  return { fabric, drops, switches };
+  return { fabric, drops, switches, scan };
 }
 
 function Totals({ fabric: f, drops }: Overview): VNode {
@@ -70,11 +83,45 @@ function Totals({ fabric: f, drops }: Overview): VNode {
   );
 }
 
+function ScanTotals({ scan }: { scan: FabricScan }): VNode {
+  const masters = scan.managers.filter(({ role }) => role === "master");
+  const critical = scan.findings.filter(({ severity }) => severity === "critical").length;
+  const warnings = scan.findings.filter(({ severity }) => severity === "warn").length;
+  return (
+    <dl class="stats four" aria-label="InfiniBand totals">
+      <Stat label="InfiniBand switches" text={whole(scan.switches)} detail={counted(scan.links, "link")} />
+      <Stat label="InfiniBand NIC ports" text={whole(scan.nics)} />
+      <Stat
+        label="Faults of the scan"
+        text={whole(critical + warnings)}
+        detail={`${whole(critical)} critical`}
+        tone={critical > 0 ? "critical" : warnings > 0 && "warn"}
+      />
+      <Stat
+        label="Master subnet managers"
+        text={whole(masters.length)}
+        detail={masters[0]?.place}
+        tone={masters.length === 0 && "critical"}
+      />
+    </dl>
+  );
+}
+
+function Maps({ query }: { query: URLSearchParams }): VNode {
+  const [search, setSearch] = useQueryState(query, "switch");
+  const live = useGet<FabricMap>("fabric/map", {}, () => MAP_REFRESH_S);
+  return <Loaded live={live}>{(map) => <MapPanels map={map} search={search} setSearch={setSearch} />}</Loaded>;
+}
+
 function FabricFindings({ fabric }: { fabric: Fabric }): VNode | null {
+  const isPaused = fabric.findings.some(({ rule }) => rule === "fabric.paused");
   const { shown, paging } = usePagination(worstFirst(fabric.findings), 8);
   if (shown.length === 0) return null;
   return (
-    <Panel title="Findings" hint="A paused port is usually a symptom. Look for the source of a pause storm first.">
+    <Panel
+      title="Findings"
+      hint={isPaused ? "A paused port is usually a symptom. Look for the source of a pause storm first." : undefined}
+    >
       <FindingList findings={shown} />
       <Pager {...paging} />
     </Panel>
@@ -117,17 +164,28 @@ export function FabricPage({ query }: { query: URLSearchParams }): VNode {
     <>
       <header class="heading">
         <h1>Fabric</h1>
+        {live.data?.scan.time && (
+          <p class="hint">
+            InfiniBand was scanned <Time iso={live.data.scan.time} />
+          </p>
+        )}
       </header>
       <Loaded live={live}>
-        {(overview) => (
-          <>
-            <Totals {...overview} />
-            <FabricFindings fabric={overview.fabric} />
-            <Links query={query} />
-            <DropsPanel drops={overview.drops} />
-            <SwitchPanels switches={overview.switches} />
-          </>
-        )}
+        {(overview) => {
+          const { fabric, scan } = overview;
+          const showsRoce = scan.time === null || fabric.roce_links > 0 || fabric.switches > 0;
+          return (
+            <>
+              {scan.time !== null && <ScanTotals scan={scan} />}
+              {showsRoce && <Totals {...overview} />}
+              <Maps query={query} />
+              <FabricFindings fabric={fabric} />
+              {showsRoce && <Links query={query} />}
+              {showsRoce && <DropsPanel drops={overview.drops} />}
+              <SwitchPanels switches={overview.switches} />
+            </>
+          );
+        }}
       </Loaded>
     </>
   );

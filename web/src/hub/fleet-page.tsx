@@ -21,6 +21,7 @@ const VIEWS = {
   "would-drain": "Would drain",
   rollout: "Rollout",
   diag: "Diagnostics",
+  test: "Test",
   cooling: "Cooling",
   power: "Power",
 };
@@ -29,7 +30,7 @@ const PRICED = [...BILLS, "advise"];
 const GROUPED = [...BILLS, "goodput"];
 const DATED = [...GROUPED, "advise", "reliability", "repairs", "would-drain"];
 // The other views query Slurm's accounting or read the whole inventory, which is too costly to poll.
-const REFRESHED = ["repairs", "rollout", "diag", "cooling", "power"];
+const REFRESHED = ["repairs", "rollout", "diag", "test", "cooling", "power"];
 const GROUPINGS: [string, string][] = [
   ["", "Account"],
   ["user", "User"],

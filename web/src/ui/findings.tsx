@@ -11,6 +11,11 @@ function partOf({ gpu, subject }: Finding): string {
   return gpu ? `GPU ${gpu.index ?? gpu.pci ?? gpu.uuid ?? ""}` : (subject ?? "");
 }
 
+function farEndOf({ subject, summary, evidence }: Finding): string {
+  const far = evidence.far_port ?? evidence.switch_port;
+  return typeof far === "string" && subject && far !== subject && !summary.includes(far) ? `(to ${far}) ` : "";
+}
+
 function evidenceText(value: Finding["evidence"][string]): string {
   if (Array.isArray(value)) return value.join(", ");
   return typeof value === "number" && !Number.isInteger(value) ? number(value) : String(value);
@@ -68,6 +73,7 @@ function FindingRow({ finding, startsOpen }: { finding: Finding; startsOpen: boo
           <b>
             {finding.node && <NodeLink name={finding.node} />} {partOf(finding)}
           </b>{" "}
+          {farEndOf(finding)}
           {finding.summary}
         </span>
         <span class="about">

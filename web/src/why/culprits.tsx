@@ -49,6 +49,7 @@ function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict 
     <li class={`culprit ${verdict}`}>
       <h3>
         {rank !== null && <span>Rank {rank}</span>}
+        {!node && switch_port && <span>{switch_port}</span>}
         <span>
           {node && <NodeLink name={node} />} {gpuName !== null && `GPU ${gpuName}`}
         </span>
@@ -60,7 +61,7 @@ function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict 
         </span>
       )}
       <Cause cause={cause} />
-      <span class="hint">{joinDots(port, switch_port, pid !== null && `pid ${pid}`, gpu?.uuid)}</span>
+      <span class="hint">{joinDots(port, node && switch_port, pid !== null && `pid ${pid}`, gpu?.uuid)}</span>
     </li>
   );
 }

@@ -1,5 +1,6 @@
 // A made-up hub behind a proxy's prefix. It answers the browser's requests inside the browser, so nothing is sent.
 import { readFileSync } from "node:fs";
+import { fabricAnswer } from "./made-up-fabric.js";
 import {
   comparisonCard,
   finding,
@@ -163,6 +164,8 @@ export class MadeUpHub {
         return this.session;
       case "status":
         return this.#status();
+      case "fabric":
+        return fabricAnswer(name, this.nodes.length);
       case "silences":
         return [];
       case "rules":
