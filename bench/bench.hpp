@@ -78,5 +78,7 @@ void bench_collectors(const Options& options);
 void bench_stacks(const Options& options);
 void bench_run_overhead(const Options& options);
 void bench_restart();
+void bench_scan(const Options& options);
+void bench_isolation(const Options& options);
 
 }  // namespace gpuward::bench

@@ -20,6 +20,8 @@ constexpr std::pair<std::string_view, void (*)(const Options&)> kBenchmarks[] = 
     {"capture", [](const Options&) { bench_capture(); }},
     {"collectors", bench_collectors},
     {"stacks", bench_stacks},
+    {"scan", bench_scan},
+    {"isolation", bench_isolation},
     {"run", bench_run_overhead},
     {"restart", [](const Options&) { bench_restart(); }},
     {"chargeback", [](const Options&) { bench_chargeback(); }}};

@@ -17,9 +17,10 @@ target_sources(sim PRIVATE gpu_context.cpp python_training.cpp training.cpp)
 gpuward_executable(gpuward-sim-rank libexec/gpuward SOURCES rank_main.cpp USES sim sim_nccl)
 target_link_options(gpuward-sim-rank PRIVATE LINKER:--export-dynamic-symbol=ncclGetVersion LINKER:--export-dynamic-symbol=statvfs)
 
-# Whole jobs as a model, for tests and benchmarks of the analysis.
+# Whole jobs, fleets and subnets, which only tests and benchmarks use.
 add_library(sim_parallel STATIC EXCLUDE_FROM_ALL parallel/cluster.cpp parallel/job.cpp parallel/plan.cpp parallel/program.cpp
-                                                 parallel/trial.cpp parallel/gpu_readings.cpp parallel/fabric.cpp parallel/fabric_trial.cpp)
+                                                 parallel/trial.cpp parallel/gpu_readings.cpp parallel/fabric.cpp parallel/fabric_trial.cpp
+                                                 fleet_trial.cpp subnet.cpp)
 target_include_directories(sim_parallel PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sim_parallel PUBLIC sim)
 
