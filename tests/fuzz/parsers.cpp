@@ -6,10 +6,14 @@
 
 #include "analysis/alerts/silences.hpp"
 #include "analysis/drain_policy/state.hpp"
+#include "analysis/fabric_map/map.hpp"
 #include "analysis/fleet_reports/chargeback.hpp"
 #include "analysis/fleet_reports/diag_record.hpp"
 #include "analysis/fleet_reports/reliability.hpp"
 #include "analysis/fleet_reports/rollout_record.hpp"
+#include "analysis/health/network/optics.hpp"
+#include "analysis/infiniband/history.hpp"
+#include "analysis/infiniband/routes.hpp"
 #include "analysis/job_diagnosis/explanation/explain.hpp"
 #include "analysis/job_diagnosis/explanation/runs.hpp"
 #include "analysis/job_diagnosis/explanation/stack_history.hpp"
@@ -35,6 +39,7 @@
 #include "protocol/hook_messages.hpp"
 #include "protocol/inspection.hpp"
 #include "protocol/ranks.hpp"
+#include "protocol/scan_codec.hpp"
 #include "protocol/series_codec.hpp"
 #include "services/checks/gpus.hpp"
 #include "services/checks/hardware.hpp"
@@ -50,8 +55,10 @@
 #include "sources/job_log/scanner.hpp"
 #include "sources/kernel_log/saved_log.hpp"
 #include "sources/nccl/ras.hpp"
+#include "sources/network/infiniband/saved_scans.hpp"
 #include "sources/network/nic/ethtool.hpp"
 #include "sources/network/nic/lldpctl.hpp"
+#include "sources/network/nic/module_text.hpp"
 #include "sources/network/nic/pci.hpp"
 #include "sources/network/nic/qos_text.hpp"
 #include "sources/network/nic/queue_pairs.hpp"
@@ -112,11 +119,42 @@ std::string a_block() {
   return series::decompress(series::encode(builder.take()), 1 << 20).value();
 }
 
+constexpr std::string_view kDiscovered =
+    "Switch\t2 \"S-0000000000000002\"\t\t# \"s\" base port 0 lid 1 lmc 0\n"
+    "[1]\t\"H-0000000000000004\"[1](5) \t\t# \"a mlx5_0\" lid 2 4xHDR\n\n"
+    "Ca\t1 \"H-0000000000000004\"\t\t# \"a mlx5_0\"\n"
+    "[1](5) \t\"S-0000000000000002\"[1]\t\t# lid 2 lmc 0 \"s\" lid 1 4xHDR\n";
+
+std::string a_stored_scan() {
+  infiniband::SavedScans saved;
+  saved.add(kDiscovered).value();
+  return infiniband::encode_scan(std::move(saved).finish().at(0));
+}
+
 std::vector<Target> all_targets() {
   const Finding fault = finding(Rule::Xid, "0", "text").with("code", 48);
   const std::string report =
       protocol::encode_report({.findings = {fault}, .gpus = {{}}, .jobs = {{.id = "1"}}, .assignments = {{}}});
   return {
+      {"fabric_scan",
+       [](Text text) {
+         infiniband::SavedScans saved;
+         drop(saved.add(text));
+         auto scans = std::move(saved).finish();
+         if (auto stored = infiniband::decode_scan(text)) scans.push_back(std::move(*stored));
+         for (size_t i = 0; i < scans.size(); ++i) {
+           if (i > 0) infiniband::add_history(scans[i - 1], scans[i]);
+           const infiniband::JudgedScan judged(scans[i], {}, {}, {});
+           drop(report_of(judged, true), fabric::draw_map(&judged, {{}, {}, {}}),
+                count_routes(judged.fabric, judged.faults, {"a", "b"}, {}, false));
+         }
+       },
+       {std::string(kDiscovered), a_stored_scan(),
+        "Errors for 0x2 \"s\"\n   GUID 0x2 port 1: [SymbolErrorCounter == 900] [LinkDownedCounter == 3]\n",
+        "Switch: 0x2 s:\n  1 1[  ] ==( 4X 53.125 Gbps Active/  LinkUp)==> 2 1[  ] \"a mlx5_0\" ( )\n"}},
+      {"optics",
+       [](Text text) { drop(fabric::judge_optics(std::vector(4, fabric::parse_module("a", text)))); },
+       {"Rx Power Current [dBm] : 0.8,-9 [-8..5]\nRaw Physical BER : 2E-9\nLaser output power : 1 mW / 0.00 dBm\n"}},
       {"kernel_log",
        [](Text text) {
          kernel_log::Digest digest;

@@ -1,8 +1,39 @@
 #include "base/os/paths.hpp"
 #include "tests/support/hub.hpp"
+#include "tests/support/tested_fleet.hpp"
 
 namespace gpuward {
 namespace {
+
+std::string guest_kernel() { return os::environment_variable("GPUWARD_GUEST_KERNEL"); }
+
+#define REQUIRE_QEMU()                                                                       \
+  REQUIRE(os::exists(guest_kernel() + "/vmlinuz") && os::find_program("qemu-system-x86_64"), \
+          "QEMU, and the kernel that `./dev test` fetches")
+
+// Boots a guest that has the files of `root`, gpuward and `paths`. Its console goes to ROOT.log.
+os::Child boot_guest(const std::string& root, const std::string& init, const Strings& paths,
+                     const std::string& variables, const std::string& more_options) {
+  Strings pack{"sh",
+               "-c",
+               "\"$0\" \"$@\" >\"$2.cpio\"",
+               source("tests/rig/guest/pack"),
+               guest_kernel(),
+               root,
+               source("tests/rig/guest/" + init),
+               sim::product_path("gpuward"),
+               os::helper_path("gpuward-nvml")};
+  pack.insert(pack.end(), paths.begin(), paths.end());
+  if (const Ran packed = run(pack); packed.code != 0) throw std::runtime_error(packed.err);
+  Strings argv{*os::find_program("qemu-system-x86_64"), "-append",
+               fmt::format("console=ttyS0 quiet panic=1 PREFIX={} {}", os::install_prefix(), variables)};
+  const std::string options = fmt::format(
+      "-accel tcg -m 1024 -nodefaults -display none -no-reboot -serial file:{0}.log -kernel {1}/vmlinuz -initrd "
+      "{0}.cpio {2}",
+      root, guest_kernel(), more_options);
+  for (const auto word : words(options)) argv.emplace_back(word);
+  return must(os::Child::start({argv, {"TZ=UTC"}}, {-1, STDOUT_FILENO, STDERR_FILENO}));
+}
 
 // Two virtual machines with Debian's kernel and soft-RoCE, each with a real agent that reports to a hub on the host.
 class SoftRoce : public testing::Test {
@@ -16,21 +47,12 @@ class SoftRoce : public testing::Test {
                       "1\nfabric.survey_s = "
                       "1\nstorage.disks = []\n",
                       name, *after_last(hub_.url(), ":")));
-    const Ran packed = run({"sh", "-c", "\"$0\" \"$1\" \"$2\" \"$3\" >\"$3.cpio\"", source("tests/rig/guest/pack"),
-                            kernel_, os::install_prefix(), root});
-    if (packed.code != 0) throw std::runtime_error(packed.err);
-    Strings argv{*os::find_program("qemu-system-x86_64"), "-append",
-                 fmt::format("console=ttyS0 quiet panic=1 NUMBER={}", number)};
-    const std::string options = fmt::format(
-        "-accel tcg -m 1024 -nodefaults -display none -no-reboot -serial file:{0}.log -kernel {1}/vmlinuz -initrd "
-        "{0}.cpio "
-        "-netdev stream,id=rdma,server={2},addr.type=unix,addr.path={3} -device "
-        "e1000,netdev=rdma,romfile=,mac=02:00:00:00:00:0{4} "
-        "-netdev user,id=hub,ipv6=off -device e1000,netdev=hub,romfile= -object "
-        "filter-dump,id=dump,netdev=rdma,file={0}.pcap",
-        root, kernel_, number == 1 ? "on" : "off", path("cable"), number);
-    for (const auto word : words(options)) argv.emplace_back(word);
-    return must(os::Child::start({argv, {"TZ=UTC"}}, {-1, STDOUT_FILENO, STDERR_FILENO}));
+    return boot_guest(
+        root, "init", {sim::product_path("soft-roce-peer")}, fmt::format("NUMBER={}", number),
+        fmt::format("-netdev stream,id=rdma,server={},addr.type=unix,addr.path={} "
+                    "-device e1000,netdev=rdma,romfile=,mac=02:00:00:00:00:0{} -netdev user,id=hub,ipv6=off "
+                    "-device e1000,netdev=hub,romfile= -object filter-dump,id=dump,netdev=rdma,file={}.pcap",
+                    number == 1 ? "on" : "off", path("cable"), number, root));
   }
 
   struct Peer {
@@ -45,14 +67,12 @@ class SoftRoce : public testing::Test {
 
   std::string path(const std::string& name) const { return scratch_.path() + "/" + name; }
 
-  const std::string kernel_ = os::environment_variable("GPUWARD_GUEST_KERNEL");
   sim::TemporaryDirectory scratch_;
   TestHub hub_{"fabric.survey_s = 1"};
 };
 
 TEST_F(SoftRoce, EachErrorIsTiedToItsProcessAndJobAfterTheyHaveGone) {
-  REQUIRE(os::exists(kernel_ + "/vmlinuz") && os::find_program("qemu-system-x86_64"),
-          "QEMU, and the kernel that `./dev test` fetches");
+  REQUIRE_QEMU();
   os::Child first = boot(1);
   ASSERT_TRUE(eventually([&] { return os::exists(path("cable")); }));
   os::Child second = boot(2);
@@ -90,6 +110,38 @@ TEST_F(SoftRoce, EachErrorIsTiedToItsProcessAndJobAfterTheyHaveGone) {
   EXPECT_EQ(link["rows"][10]["host"]["value"], "1: v2 192.0.2.2");
   EXPECT_EQ(link["rows"][0]["result"], "not-verified");
   EXPECT_THAT(link["notes"].dump(), HasSubstr("cannot read the DCB settings of"));
+}
+
+TEST(RealPerftest, LossOnOneOfFourEndpointsIsIsolatedToIt) {
+  REQUIRE_QEMU();
+  REQUIRE(os::find_program("ib_write_bw"), "perftest");
+  TestedFleet nodes(4, 1, "fleet.perftest_options = ['-s', '4096', '-t', '8', '-n', '100']");
+  const sim::TemporaryDirectory scratch;
+  const std::string root = scratch.path() + "/guest", wrapper = source("tests/rig/guest/perftest");
+  Strings paths{"/usr/bin/ib_write_bw",
+                "/usr/bin/ib_write_lat",
+                "/usr/sbin/ip",
+                "/usr/sbin/tc",
+                wrapper,
+                os::helper_path("libsimulated-nvml.so"),
+                nodes.command_host().path(),
+                nodes.slurm.path()};
+  for (int number = 1; number <= 4; ++number) {
+    paths.push_back(nodes.machine(number).path());
+    for (const char* tool : {"ib_write_bw", "ib_write_lat"})
+      write_script(fmt::format("{}/usr/bin/{}", paths.back(), tool),
+                   fmt::format("exec {} {} {} \"$@\"", wrapper, tool, number));
+  }
+  write(root + "/command", join(nodes.command_host().command({"test", "all"}), " "));
+  // The guest's clock counts its instructions, so that the speeds do not depend on this machine's load.
+  os::Child guest = boot_guest(root, "perftest-init", paths, "", "-icount shift=3,sleep=off");
+  ASSERT_EQ(guest.wait(os::Deadline::in(900)), 0) << read(root + ".log");
+
+  const std::string log = read(root + ".log"), answer(first_line(after(log, "answer ").value_or("")));
+  ASSERT_TRUE(Json::accept(answer)) << log;
+  EXPECT_THAT(TestedFleet::results_in(answer), ElementsAre("gpu1 passed", "gpu2 passed", "gpu3 failed", "gpu4 passed"))
+      << log;
+  EXPECT_THAT(Json::parse(answer)["rows"][0]["note"], HasSubstr("mlx5_0/1 or its cable"));
 }
 
 }  // namespace

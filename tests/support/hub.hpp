@@ -16,7 +16,7 @@ class TestHub {
   explicit TestHub(const std::string& toml = "", const std::string& address = free_address());
 
   void configure(const std::string& toml);
-  void start() { running_.emplace(path()); }
+  void start(Strings launcher = {}) { running_.emplace(path(), std::move(launcher)); }
   void stop() { running_.reset(); }
   void kill();
   void signal(int number) { running_->process().signal(number); }

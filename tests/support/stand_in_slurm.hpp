@@ -51,6 +51,7 @@ printf %s "$reason" >"next.$$" && mv "next.$$" "nodes/$node")sh");
   }
   void resume(const std::string& node) const { write(fmt::format("{}/nodes/{}", directory_.path(), node), ""); }
   std::string calls() const { return os::read_file(directory_.path() + "/calls").value_or(""); }
+  const std::string& path() const { return directory_.path(); }
 
  private:
   std::string bin() const { return directory_.path() + "/bin"; }
