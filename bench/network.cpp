@@ -35,7 +35,7 @@ void bench_scan(const Options& options) {
     bench::report(fmt::format("Scan of {} switches and {} NICs", report["switches"].dump(), 8 * nodes),
                   fmt::format("{:.2f} s; ibqueryerrors {:.2f} s; ibnetdiscover, with no counters, {:.2f} s",
                               median(own), median(peer), median(discovery)),
-                  median(own) / median(peer), 0.5, "of ibqueryerrors");
+                  median(own) / median(peer), 0.5, " of ibqueryerrors");
   }
 }
 

@@ -127,7 +127,7 @@ constexpr std::string_view kDiscovered =
 
 std::string a_stored_scan() {
   infiniband::SavedScans saved;
-  saved.add(kDiscovered).value();
+  drop(saved.add(kDiscovered));
   return infiniband::encode_scan(std::move(saved).finish().at(0));
 }
 

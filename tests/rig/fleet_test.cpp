@@ -137,6 +137,33 @@ TEST_F(Upkeep, DiagnosticsRunOnIdleNodesThatAreDueAndOnlyInTheirWindow) {
   EXPECT_EQ(column(released["rows"], "/result"), (Json{"released", "left alone", "left alone"})) << released;
 }
 
+TEST_F(Upkeep, ATestOfAJobsNodesSkipsABusyOneAndIsNotCountedAsAFault) {
+  start_all(2,
+            "profile.deep.skip = ['dcgm', 'probe']\n[[site_check]]\nname = 'slow'\ncommand = ['/bin/sleep', "
+            "'3']\nprofiles = ['deep']");
+  const std::string job = submit({"--nodes=2", "--gres=gpu:1"}, "true");
+  ASSERT_JOB(job, "COMPLETED gpu[1-2]");
+  const std::string busy = submit_waiting({"--nodelist=gpu2"});
+  ASSERT_JOB(busy, "RUNNING gpu2");
+  ASSERT_TRUE(eventually([&] { return as("root", {"why", job}).code != 3; }));
+
+  // The command runs inside the rig, since only there can it reach the hub.
+  for (const int node : {1, 2}) operator_.add(fmt::format("gpu{}", node), machine(node));
+  operator_.configure(fmt::format(
+      "hub.url = 'http://ctl:10410'\nslurm.bin_dir = '/usr/bin'\nslurm.conf = '{}/etc/slurm.conf'", rig_directory()));
+  auto test = std::async([&] { return on("ctl", operator_.command({"test", "--job", job})); });
+  EXPECT_TRUE(eventually([&] { return contains(as("root", {"status"}).out, "gpuward fleet: testing"); }));
+  const Ran ran = test.get();
+  ASSERT_EQ(ran.code, 2) << ran.err;
+  const Json rows = Json::parse(ran.out)["rows"];
+  EXPECT_EQ(where(rows, "/node", "gpu1").at(0)["result"], "incomplete") << rows;
+  EXPECT_THAT(where(rows, "/node", "gpu1").at(0)["note"], HasSubstr("its NICs were not tested"));
+  EXPECT_THAT(where(rows, "/node", "gpu2").at(0)["note"], HasSubstr("job " + busy + " is running on it"));
+  EXPECT_EQ(std::pair(drained_nodes(), job_state(busy)), std::pair(0, std::string("RUNNING gpu2")));
+  EXPECT_EQ(Json::parse(as("root", {"fleet", "reliability", "--json"}).out).value("faults", 0), 0);
+  EXPECT_THAT(on("ctl", operator_.command({"test", "--suspects"})).err, HasSubstr("no node has been a suspect"));
+}
+
 TEST_F(Upkeep, AFaultIsBundledResetVerifiedAndReturnedAndHeldWhenItComesBack) {
   start_all(1, "repair.reset_gpus = true\nremediation.hold_after_same_fault = 2\nfleet.poll_s = 0.2");
   install_nvidia_smi(

@@ -632,7 +632,9 @@ Result<int> run(Strings arguments) {
   } catch (const CLI::ParseError& error) {
     const bool lacks_separator = app.got_subcommand("run") && run_options.command.empty();
     if (lacks_separator && dynamic_cast<const CLI::ExtrasError*>(&error)) return run_command(globals, run_options);
-    return failure("{}; see `gpuward --help`", error.what());
+    std::string_view message = error.what();
+    take(message, "gpuward: ");
+    return failure("{}; see `gpuward --help`", message);
   }
   if (!chosen) return failure("name a command: {}", join(names, ", "));
   if (!globals.root.empty() && !os::is_directory(globals.root))

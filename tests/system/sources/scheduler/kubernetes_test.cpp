@@ -58,6 +58,19 @@ TEST_F(Kubernetes, ARolloutWaitsForJobsAndBudgetsLeavesOthersNodesAloneAndStopsO
   EXPECT_THAT(operator_.fleet({"hold", "gpu1"}).err, HasSubstr("with gpu=yes; see kubernetes.node_selector"));
 }
 
+TEST_F(Kubernetes, ATestCordonsIdleNodesEvictsNothingAndKeepsOnlyTheFailedOneOut) {
+  add_node("gpu1");
+  add_node("gpu2").inject("remap-failure gpu=1");
+  add_node("gpu3");
+  add_pod("logs", "gpu1", "DaemonSet/logs", "", "default", "cpu");
+  add_pod("train", "gpu3", "Job/train");
+  const Ran ran = operator_.fleet({"test", "gpu[1-3]"});
+  ASSERT_EQ(ran.code, 2) << ran.err;
+  EXPECT_EQ(column(Json::parse(ran.out)["rows"], "/result"), (Json{"failed", "skipped", "passed"})) << ran.out;
+  EXPECT_EQ(cordoned(), "gpu2");
+  EXPECT_EQ(pods(), "logs train");
+}
+
 TEST_F(Kubernetes, AnAgentNamesWorkloadsAndGuardsItsOwnNodeAndNoOther) {
   Simulated& machine = add_node("gpu1");
   add_node("gpu2");
