@@ -45,7 +45,7 @@ export function layOut(switches: MapSwitch[], kind: MapSwitch["kind"], width: nu
       layout.boxes.set(index, {
         x: left + column * pitch,
         y: y + row * (height + GAP),
-        width: pitch - GAP,
+        width: Math.max(0, pitch - GAP),
         height,
         isLabelled,
       });
