@@ -59,6 +59,11 @@ TEST(Access, EveryRouteAnswersOnlyThoseItIsFor) {
                                                          {"fabric/switches", {401, 403, 403, 403, 403, 200}},
                                                          {"fabric/drops", {401, 403, 403, 403, 403, 200}},
                                                          {"fabric/endpoints", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/map", {401, 403, 403, 403, 403, 200}},
+                                                         {"fabric/scan", {401, 403, 403, 403, 403, 200}},
+                                                         {"POST fabric/scan", {401, 403, 403, 403, 403, 400}},
+                                                         {"fabric/scan/accept", {401, 403, 403, 403, 403, 200}},
+                                                         {"usual-speeds", {401, 200, 200, 403, 403, 403}},
                                                          {"fleet/{}", {401, 403, 403, 403, 403, 200}},
                                                          {"fleet/{}/record", {401, 403, 403, 403, 403, 400}}};
   for (const auto& route : hub::all_routes()) {

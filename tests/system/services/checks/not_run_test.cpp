@@ -14,9 +14,9 @@ TEST_F(NotRun, IsCountedApartByCheck) {
   const Ran text = gpuward({"check", "--root", path(), "--profile", "deep"});
   EXPECT_EQ(text.code, 0);
   EXPECT_THAT(text.out, testing::ContainsRegex("not run +dcgm +DCGM is not installed"));
-  EXPECT_THAT(text.out, HasSubstr("\n8 passed, 2 not run (dcgm, probe).\n"));
+  EXPECT_THAT(text.out, HasSubstr("\n8 passed, 3 not run (dcgm, probe, optics).\n"));
   const Json json = Json::parse(check({"--profile", "deep"}).out);
-  EXPECT_EQ(json["counts"], (Json{{"passed", 8}, {"warned", 0}, {"failed", 0}, {"unknown", 0}, {"not_run", 2}}));
+  EXPECT_EQ(json["counts"], (Json{{"passed", 8}, {"warned", 0}, {"failed", 0}, {"unknown", 0}, {"not_run", 3}}));
   for (const auto& each : json["checks"]) EXPECT_EQ(each["verdict"], each["ran"] == true ? "ok" : "unknown");
 }
 
@@ -37,7 +37,7 @@ TEST_F(NotRun, IsCountedApartWhenANodeIsVerified) {
   inject("heat gpu=0 celsius=86");
   const maintenance::Answer answer =
       maintenance::carry_out({"verify"}, must(load_config(node.root(), "")), node.root());
-  EXPECT_EQ(answer.summary, "7 passed, 1 warned (gpu), 2 not run (dcgm, probe)");
+  EXPECT_EQ(answer.summary, "7 passed, 1 warned (gpu), 3 not run (dcgm, probe, optics)");
   EXPECT_THAT(answer.gaps, IsEmpty());
 }
 
