@@ -1,5 +1,5 @@
 gpuward_layer(base USES fmt::fmt spdlog::spdlog tl::expected nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB
-                        CURL::libcurl OpenSSL::SSL Boost::headers PkgConfig::RE2 tomlplusplus::tomlplusplus absl::time)
+                        CURL::libcurl OpenSSL::SSL Boost::headers PkgConfig::RE2 tomlplusplus::tomlplusplus absl::time simdjson::simdjson)
 target_include_directories(base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(base PUBLIC GPUWARD_VERSION="${PROJECT_VERSION}")
 # mold takes a template such as std::string's from the first library that has a copy, with all of that library's unit.
@@ -10,7 +10,7 @@ gpuward_layer(model USES base)
 gpuward_layer(protocol USES model PkgConfig::MUNGE PkgConfig::ZSTD OpenSSL::Crypto)
 gpuward_layer(sources USES protocol PkgConfig::HIREDIS PkgConfig::PCAP PkgConfig::PUGIXML PkgConfig::YAML ${CMAKE_DL_LIBS})
 gpuward_layer(analysis TOGETHER "health|drain_policy|roce" "infiniband|fabric_map|fleet_test" job_diagnosis/explanation USES protocol)
-gpuward_layer(io TOGETHER "hub_db|series_store|spool" import/telemetry USES analysis sources SQLite::SQLite3 Snappy::snappy simdjson::simdjson)
+gpuward_layer(io TOGETHER "hub_db|series_store|spool" import/telemetry USES analysis sources SQLite::SQLite3 Snappy::snappy)
 gpuward_layer(services TOGETHER "cluster_state|job_tracking|fabric_monitor|notification" "node_monitor|config|remediation"
                                 "node_export|rank_monitor" USES io)
 gpuward_layer(apps USES services)

@@ -2,6 +2,7 @@
 
 #include "apps/config/config.hpp"
 #include "base/os/files.hpp"
+#include "base/os/progress.hpp"
 #include "base/os/terminal.hpp"
 #include "base/result.hpp"
 #include "base/text.hpp"
@@ -84,7 +85,10 @@ inline Result<Config> config_of(const Globals& globals) {
   return config;
 }
 
-inline void print(std::string_view text) { (void)os::write_all(STDOUT_FILENO, text); }
+inline void print(std::string_view text) {
+  os::end_progress();
+  (void)os::write_all(STDOUT_FILENO, text);
+}
 
 Result<int> check(const Globals& globals, const CheckOptions& options);
 // Records the hardware that this node has now as the hardware that it should have.

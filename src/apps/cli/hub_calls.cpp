@@ -29,7 +29,8 @@ Result<std::string> ask_hub(protocol::Client& hub, const std::string& path) {
   auto body = hub.get(path, os::Deadline::in(kTimeout));
   if (failed_with(body, ErrorCode::Unreachable))
     return failure("{}; is `gpuward hub` running? Name it with --hub or hub.url", body.error());
-  if (body && !Json::accept(*body)) return failure("{} is not a gpuward hub", os::redacted_url(hub.url()));
+  if (body && !(body->starts_with('{') && trim(*body).ends_with('}')))
+    return failure("{} is not a gpuward hub", os::redacted_url(hub.url()));
   return body;
 }
 

@@ -184,8 +184,9 @@ void add_silence_options(CLI::App& command, SilenceOptions& options) {
 }
 
 void add_period_options(CLI::App& command, FleetOptions& options) {
-  auto* whole = add_value(command, "--period", options.period.whole, "WHEN",
-                          "A year, month or day, as 2025-09 (default: the hub's last 30 days, or all of a file)");
+  auto* whole = add_value(
+      command, "--period", options.period.whole, "WHEN",
+      "A year, quarter, month or day, as 2025-Q3 or 2025-09 (default: the hub's last 30 days, or all of a file)");
   add_value(command, "--start", options.period.start, "TIME",
             "The start in local time, such as 2025-09-25 or 2025-09-25T14:00")
       ->excludes(whole);
@@ -617,6 +618,7 @@ Result<int> run(Strings arguments) {
     const std::string hint = suggestion(*command, names);
     return failure("there is no command \"{}\"{}", *command, hint.empty() ? "; see `gpuward --help`" : hint);
   }
+  const std::string command_name = command == arguments.end() ? "" : *command;
   try {
     // What follows is another program's command line, which the parser would go on reading as ours.
     if (const auto rest = std::ranges::find(arguments, "--");
@@ -640,6 +642,9 @@ Result<int> run(Strings arguments) {
   if (!globals.root.empty() && !os::is_directory(globals.root))
     return failure("--root {} is not a directory", globals.root);
   if (globals.verbose) os::enable_debug_log();  // A reload runs the same command line, so it keeps the flag.
+  // The other commands are servers, or show a screen or their own progress.
+  if (has(Strings{"check", "logs", "why", "report", "status", "jobs", "fabric", "fleet", "init"}, command_name))
+    os::start_progress();
   return chosen();
 }
 
@@ -654,6 +659,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     result = failure("internal error: {}", error.what());
   }
+  os::end_progress();
   if (!result) fmt::print(stderr, "gpuward: {}\n", printable(result.error(), 1000));
   fflush(nullptr);
   _exit(result.value_or(cli::kErrorExit));  // A reader's thread may still be stuck.
