@@ -4,15 +4,16 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace gpuward;
-  const auto document = traces::read_pickle({reinterpret_cast<const char*>(data), size});
+  auto document = traces::read_pickle({reinterpret_cast<const char*>(data), size});
   if (!document) return 0;
-  for (const auto& node : document->nodes) {
-    for (const uint32_t item : node.items) {
+  for (uint32_t node = 0; node < document->nodes.size(); ++node) {
+    for (const uint32_t item : traces::Value(*document, node).items()) {
       if (item >= document->nodes.size()) abort();
     }
   }
   traces::FlightRecords records;
-  if (!records.add(*document, "rank_1")) return 0;
+  auto file = read_flight_file(std::move(*document), "rank_1");
+  if (!file || !records.add(std::move(*file))) return 0;
   Strings notes;
   const auto snapshot = records.finish(notes);
   for (const auto& rank : snapshot.ranks) {

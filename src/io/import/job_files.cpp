@@ -7,6 +7,8 @@
 #include "analysis/job_diagnosis/job_log/first_failure.hpp"
 #include "analysis/job_diagnosis/ranks/ras.hpp"
 #include "base/os/files.hpp"
+#include "base/os/in_order.hpp"
+#include "base/os/progress.hpp"
 #include "io/import/telemetry/table.hpp"
 #include "io/import/traces/traces.hpp"
 #include "sources/job_log/scanner.hpp"
@@ -55,8 +57,14 @@ struct Refusal {
 
 class JobFileReader {
  public:
-  Result<> read_path(const std::string& path) {
-    return os::is_directory(path) ? read_folder(path, 0) : read_file(path, Origin::Named);
+  Result<> read_paths(std::span<const std::string> paths) {
+    while (!paths.empty()) {
+      const auto files = static_cast<size_t>(std::ranges::find_if(paths, os::is_directory) - paths.begin());
+      if (auto read = files == 0 ? read_folder(paths[0], 0) : read_files(paths.first(files), Origin::Named); !read)
+        return read;
+      paths = paths.subspan(std::max<size_t>(files, 1));
+    }
+    return {};
   }
 
   Result<JobFiles> analyse(const diagnosis::Settings& settings) {
@@ -96,13 +104,17 @@ class JobFileReader {
     const auto names = os::list_directory(folder);
     if (!names) return depth == 0 ? failure(names) : Result<>();
     const size_t used_before = files_used_;
-    Strings below;
+    Strings files, below;
     for (const auto& name : *names) {
       const std::string path = fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
       if (name.starts_with('.')) continue;
-      if (os::is_directory(path) && !os::link_name(path)) below.push_back(path);
-      if (auto read = os::is_regular_file(path) ? read_file(path, Origin::Folder) : Result<>(); !read) return read;
+      if (os::is_regular_file(path)) {
+        files.push_back(path);
+      } else if (os::is_directory(path) && !os::link_name(path)) {
+        below.push_back(path);
+      }
     }
+    if (auto read = read_files(files, Origin::Folder); !read) return read;
     if (files_used_ > used_before || depth == kMaxFolderDepth) return {};
     for (const auto& path : below) {
       if (auto read = read_folder(path, depth + 1); !read) return read;
@@ -110,8 +122,19 @@ class JobFileReader {
     return {};
   }
 
-  Result<> read_file(const std::string& path, Origin origin) {
-    const Result<> read = add_file(path, origin);
+  // Pickles are most of the work, so they are read on all cores.
+  Result<> read_files(std::span<const std::string> paths, Origin origin) {
+    const size_t width = std::clamp(2 * std::thread::hardware_concurrency(), 2U, 64U);
+    return os::make_ahead(
+        paths.size(), width, [&](size_t i) { return traces::read_pickle_file(paths[i]); },
+        [&](size_t i, std::optional<Result<traces::FlightFile>> pickle) {
+          os::note_progress(i, paths.size(), "files");
+          return settle(paths[i], origin,
+                        pickle ? recordings_.add_dumps(std::move(*pickle)) : add_file(paths[i], origin));
+        });
+  }
+
+  Result<> settle(const std::string& path, Origin origin, const Result<>& read) {
     if (read) {
       ++files_used_;
       return read;
@@ -146,7 +169,6 @@ class JobFileReader {
   }
 
   Result<> add_file(const std::string& path, Origin origin) {
-    if (const auto pickle = traces::read_pickle_file(path)) return recordings_.add_dump(*pickle, path);
     auto input = tabular::Input::open(path);
     auto text = input ? input->read() : failure(input);
     if (!text) return failure(text);
@@ -159,7 +181,10 @@ class JobFileReader {
                                !(origin == Origin::Folder ? has_source_name(path) : path.ends_with(".json")));
     const bool is_plain = !looks_like_json(start) && start.find('\0') == start.npos && !has_source_name(path);
     const Result<> recorded =
-        looks_like_json(start) ? recordings_.add_dump(traces::read_json(*text), path) : recordings_.add_trace(*input);
+        looks_like_json(start)
+            ? recordings_.add_dumps(traces::read_json(*text).and_then(
+                  [&](traces::Document document) { return read_flight_file(std::move(document), path); }))
+            : recordings_.add_trace(*input);
     if (recorded || failed_with(recorded, ErrorCode::Inconsistent)) return recorded;
     if (may_be_log) {
       logs_.push_back(std::move(*input));
@@ -211,10 +236,7 @@ class JobFileReader {
 
 Result<JobFiles> analyse_files(const Strings& paths, const diagnosis::Settings& settings) {
   JobFileReader reader;
-  for (const auto& path : paths) {
-    if (const auto read = reader.read_path(path); !read) return failure(read);
-  }
-  return reader.analyse(settings);
+  return reader.read_paths(paths).and_then([&] { return reader.analyse(settings); });
 }
 
 }  // namespace gpuward::importer

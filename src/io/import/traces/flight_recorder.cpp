@@ -9,6 +9,9 @@ using Groups = std::map<std::string, std::vector<int>>;
 
 constexpr size_t kMaxMembers = size_t{1} << 24;  // Of all groups together.
 constexpr size_t kMaxCalls = size_t{1} << 23;
+// A small pickle can list one large value any number of times.
+constexpr size_t kBytesOfAGroup = 64;
+constexpr const char* kRepeats = "it lists the same values over and over";
 
 // A dump with nothing recorded has no "entries".
 bool is_dump(const Value& value) {
@@ -76,33 +79,38 @@ std::optional<int> rank_in_name(std::string_view path) {
   return as_rank(to_number<int64_t>(path.substr(path.find_last_not_of("0123456789") + 1)));
 }
 
-bool FlightRecords::has_any_rank_of(const Document& document, const std::string& path) const {
-  const auto found = dumps_in({document, document.top}, path);
-  return found && std::ranges::any_of(*found, [&](const auto& dump) { return dumps_.contains(dump.first); });
+Result<FlightFile> read_flight_file(Document document, const std::string& path) {
+  FlightFile file{std::make_unique<const Document>(std::move(document))};
+  const auto found = dumps_in({*file.document, file.document->top}, path);
+  if (!found) return failure(found);
+  size_t visits = 0, bytes = 0;
+  for (const auto& [rank, dump] : *found) {
+    visits += entries_of(dump).size();
+    bytes += (dump["pg_config"].size() + dump["pg_status"].size()) * kBytesOfAGroup;
+    if (visits > file.document->nodes.size() || bytes > Document::kMaxBytes) return failure(kRepeats);
+    auto read = read_dump(dump, rank);
+    if (!read) return failure("rank {}: {}", rank, read.error());
+    read->path = path;
+    file.dumps[rank] = {dump, std::move(*read)};
+  }
+  return file;
 }
 
-Result<> FlightRecords::add(const Document& document, const std::string& path) {
-  const auto found = dumps_in({document, document.top}, path);
-  if (!found) return failure(found);
-
+Result<> FlightRecords::add(FlightFile file) {
   std::map<int, FlightDump> dumps;
   Groups groups;
-  size_t members = members_, calls = calls_;
-  // A small pickle can list one large value any number of times.
-  size_t visits = 0, bytes = 0;
-  const auto is_too_much = [&] { return visits > document.nodes.size() || bytes > Document::kMaxBytes; };
-  for (const auto& [rank, dump] : *found) {
+  size_t members = members_, calls = calls_, bytes = 0;
+  for (auto& [rank, dump] : file.dumps) {
     if (dumps_.contains(rank))
-      return failure("rank {} also has a dump in {}; give one job's dumps", rank, dumps_.at(rank).path);
-    const Value configs = dump["pg_config"];
-    visits += entries_of(dump).size();
-    bytes += (configs.size() + dump["pg_status"].size()) * sizeof(Document::Node);
-    const Strings names = is_too_much() ? Strings{} : group_names(configs);
-    for (size_t i = 0; i < names.size() && !is_too_much(); ++i) {
+      return failure(ErrorCode::Inconsistent, "rank {} also has a dump in {}; give one job's dumps", rank,
+                     dumps_.at(rank).path);
+    const Value configs = dump.first["pg_config"];
+    const Strings names = group_names(configs);
+    for (size_t i = 0; i < names.size(); ++i) {
       const std::string& name = names[i];
       if (groups_.contains(name) || groups.contains(name)) continue;
       const Value ranks = configs.at(i).is_list() ? configs.at(i) : configs.at(i)["ranks"];
-      bytes += ranks.text().size() + ranks.size();
+      if ((bytes += ranks.text().size() + ranks.size()) > Document::kMaxBytes) return failure(kRepeats);
       auto listed = members_of(ranks);
       if (!listed) return failure("rank {}: group {} has members that are not ranks below {}", rank, name, kMaxRanks);
       members += listed->size() + 1;
@@ -110,14 +118,10 @@ Result<> FlightRecords::add(const Document& document, const std::string& path) {
         return failure("the groups have more than the limit of {} members in all", kMaxMembers);
       groups[name] = std::move(*listed);
     }
-    if (is_too_much()) return failure("it lists the same values over and over");
-    auto read = read_dump(dump, rank);
-    if (!read) return failure("rank {}: {}", rank, read.error());
-    calls += read->recorded.calls.size();
+    calls += dump.second.recorded.calls.size();
     if (calls > kMaxCalls)
       return failure("the dumps have more than the limit of {} unfinished calls in all", kMaxCalls);
-    read->path = path;
-    dumps[rank] = std::move(*read);
+    dumps[rank] = std::move(dump.second);
   }
   dumps_.merge(dumps);
   groups_.merge(groups);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "analysis/job_diagnosis/ranks/recorded.hpp"
 #include "io/import/traces/document.hpp"
 
@@ -26,14 +28,22 @@ struct FlightDump {
   bool omits_transfers = false;
 };
 
+// One file's dumps, by rank. Files can be read on many threads, and then added in order.
+struct FlightFile {
+  std::unique_ptr<const Document> document;
+  std::map<int, std::pair<Value, FlightDump>> dumps;  // With the value that it was read from.
+};
+// Takes one rank's dump, or a map or list of them. Fails if one is malformed.
+Result<FlightFile> read_flight_file(Document document, const std::string& path);
+
 // Collects the PyTorch Flight Recorder dumps of one job. It is not thread-safe.
 class FlightRecords {
  public:
-  // Takes one rank's dump, or a map or list of them. A malformed or duplicate dump fails it, and nothing is added.
-  Result<> add(const Document& document, const std::string& path);
+  // After a failure nothing is added. A rank that already has a dump fails with ErrorCode::Inconsistent, since dumps of
+  // two jobs or attempts must not be mixed.
+  Result<> add(FlightFile file);
   // Takes any file that could not be read. If it is named like the dumps, its rank's dump counts as cut short.
   void add_unreadable(const std::string& path) { unreadable_.push_back(path); }
-  bool has_any_rank_of(const Document& document, const std::string& path) const;
   bool empty() const { return dumps_.empty(); }
   diagnosis::Snapshot finish(Strings& notes);
 

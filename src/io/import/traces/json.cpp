@@ -15,57 +15,56 @@ constexpr size_t kMaxTokens = 8 * Document::kMaxValues;
 
 class JsonBuilder {
  public:
-  JsonBuilder() { document_.nodes.push_back({Kind::List}); }
-
-  size_t depth() const { return open_.size() - 1; }
-  bool is_full() const { return document_.nodes.size() > Document::kMaxValues || bytes_ > Document::kMaxBytes; }
+  size_t depth() const { return open_.size(); }
+  bool is_full() const {
+    return document_.nodes.size() > Document::kMaxValues || document_.text.size() > Document::kMaxBytes;
+  }
 
   void open(Kind kind) {
-    const Document::Node& parent = document_.nodes[open_.back()];
-    const bool is_member = parent.kind == Kind::Map && parent.items.size() % 2 == 1;
-    if (frames_depth_ > 0 || (is_member && document_.nodes[parent.items.back()].text == "frames")) ++frames_depth_;
-    open_.push_back(add({kind}));
-    append(open_[open_.size() - 2], open_.back());
+    const bool is_member =
+        !open_.empty() && open_.back().kind == Kind::Map && (stack_.size() - open_.back().first) % 2 == 1;
+    if (frames_depth_ > 0 || (is_member && Value(document_, stack_.back()).text() == "frames")) ++frames_depth_;
+    open_.push_back({kind, stack_.size()});
   }
 
   void close() {
-    const uint32_t closed = open_.back();
+    const auto [kind, first] = open_.back();
     open_.pop_back();
-    if (frames_depth_ == 0) return;
-    --frames_depth_;
-    const Document::Node& node = document_.nodes[closed];
-    const auto [known, is_new] = frames_.try_emplace({node.kind, node.items}, closed);
-    if (is_new) return;
-    // A repeated value holds nothing new, so it is the last node.
-    document_.nodes.pop_back();
-    document_.nodes[open_.back()].items.back() = known->second;
+    const auto items = std::span(stack_).subspan(first);
+    auto index = static_cast<uint32_t>(document_.nodes.size());
+    if (frames_depth_ > 0) {
+      --frames_depth_;
+      index = frames_.try_emplace({kind, {items.begin(), items.end()}}, index).first->second;
+    }
+    if (index == document_.nodes.size()) document_.append(document_.add({kind}), items);
+    stack_.resize(first);
+    stack_.push_back(index);
   }
 
   void scalar(const std::string& text) {
     const auto [known, is_new] = scalars_.try_emplace(text);
-    if (is_new) known->second = add({Kind::Scalar, text});
-    append(open_.back(), known->second);
+    if (is_new) known->second = document_.add_scalar(text);
+    stack_.push_back(known->second);
   }
 
   Document finish() {
-    if (document_.nodes[0].items.size() == 1) document_.top = document_.nodes[0].items[0];
+    document_.top = stack_.size() == 1 ? stack_[0] : document_.add({Kind::List});
+    if (stack_.size() != 1) document_.append(document_.top, stack_);
     return std::move(document_);
   }
 
  private:
-  uint32_t add(Document::Node node) {
-    bytes_ += node.text.size();
-    document_.nodes.push_back(std::move(node));
-    return static_cast<uint32_t>(document_.nodes.size() - 1);
-  }
-  void append(uint32_t to, uint32_t item) { document_.nodes[to].items.push_back(item); }
+  struct Open {
+    Kind kind;
+    size_t first;  // Of its items, in the stack.
+  };
 
   Document document_;
-  std::vector<uint32_t> open_{0};
+  std::vector<uint32_t> stack_;
+  std::vector<Open> open_;
   std::unordered_map<std::string, uint32_t> scalars_;  // Most are the same few keys.
   std::map<std::pair<Kind, std::vector<uint32_t>>, uint32_t> frames_;
   size_t frames_depth_ = 0;
-  size_t bytes_ = 0;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <bit>
-#include <map>
+#include <charconv>
+#include <cstring>
+#include <utility>
 
 #include "io/import/traces/document.hpp"
 
@@ -13,96 +15,117 @@ constexpr std::string_view kObjectOpcodes = "cioRbPQ\x81\x82\x83\x84\x92\x93";
 constexpr uint8_t kStop = '.';
 constexpr size_t kMaxOpcodes = 8 * Document::kMaxValues;
 
-// It keeps the first error and stays safe to call afterwards, so only the main loop checks for one.
+constexpr uint32_t kNoValue = UINT32_MAX;
+
+struct BadPickle {
+  std::string why = "is damaged";
+};
+
+// The pickle's bytes are the start of the document's text, so that its strings need no copy.
 class Unpickler {
  public:
-  explicit Unpickler(std::string_view bytes) : rest_(bytes) {}
+  explicit Unpickler(std::string bytes) : end_(bytes.size()) {
+    document_.text = std::move(bytes);
+    document_.nodes.reserve(std::min(end_ / 8, Document::kMaxValues));
+    document_.items.reserve(std::min(end_ / 2, Document::kMaxValues));
+    small_numbers_.fill(kNoValue);
+  }
 
-  Result<Document> run() {
-    const size_t length = rest_.size();
-    for (size_t count = 0;
-         count < kMaxOpcodes && document_.nodes.size() <= Document::kMaxValues && memo_.size() <= Document::kMaxValues;
-         ++count) {
-      const size_t offset = length - rest_.size();
-      const auto opcode = static_cast<uint8_t>(number(1));
-      if (opcode == kStop && stack_.size() == 1 && marks_.empty()) {
-        document_.top = stack_[0];
-        return std::move(document_);
+  [[gnu::flatten]] Result<Document> run() {
+    size_t offset = 0;
+    try {
+      for (size_t count = 0; count < kMaxOpcodes && document_.nodes.size() <= Document::kMaxValues; ++count) {
+        offset = at_;
+        const auto opcode = static_cast<uint8_t>(number(1));
+        if (opcode == kStop && stack_.size() == 1 && marks_.empty()) {
+          document_.top = stack_[0];
+          return std::move(document_);
+        }
+        execute(opcode);
       }
-      if (error_.empty()) execute(opcode);
-      if (!error_.empty()) return failure("the pickle {} (at byte {})", error_, offset);
+    } catch (const BadPickle& bad) {
+      return failure("the pickle {} (at byte {})", bad.why, offset);
     }
     return failure("the pickle holds more than the limit of {} values", Document::kMaxValues);
   }
 
  private:
-  void fail(std::string why = "is damaged") {
-    if (error_.empty()) error_ = std::move(why);
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail(std::string_view why = "is damaged") {
+    throw BadPickle{std::string(why)};
   }
 
-  std::string_view bytes(uint64_t count) {
-    if (count > rest_.size()) fail("is cut short");
-    const auto taken = rest_.substr(0, count);
-    rest_.remove_prefix(taken.size());
-    return taken;
+  // Returns where they start.
+  size_t take_bytes(uint64_t count) {
+    if (count > end_ - at_) fail("is cut short");
+    return std::exchange(at_, at_ + count);
   }
 
   uint64_t number(size_t width) {
     uint64_t value = 0;
-    for (int shift = 0; const char byte : bytes(width)) value |= uint64_t{static_cast<uint8_t>(byte)} << 8 * shift++;
+    std::memcpy(&value, document_.text.data() + take_bytes(width), width);
     return value;
   }
 
-  void push(Document::Node node) {
-    stack_.push_back(static_cast<uint32_t>(document_.nodes.size()));
-    document_.nodes.push_back(std::move(node));
+  void push_string(uint64_t size) {
+    stack_.push_back(
+        document_.add({Kind::Scalar, static_cast<uint32_t>(take_bytes(size)), static_cast<uint32_t>(size)}));
   }
-  void push_text(std::string_view text) { push({Kind::Scalar, std::string(text)}); }
+  void push_number(auto value) {
+    char digits[32];
+    stack_.push_back(document_.add_scalar({digits, std::to_chars(digits, std::end(digits), value).ptr}));
+  }
+  // Makes the value only the first time.
+  void push_shared(uint32_t& known, const auto& text) {
+    if (known == kNoValue) [[unlikely]]
+      known = document_.add_scalar(fmt::to_string(text));
+    stack_.push_back(known);
+  }
 
   void push_signed(size_t width) {
-    if (width == 0) return push_text("0");
-    if (width > sizeof(int64_t)) return push_text("0x" + to_hex(bytes(width)));  // Nothing that we read is so large.
+    if (width == 0) return push_number(0);
+    if (width > sizeof(int64_t)) {  // Nothing that we read is so large.
+      const size_t first = take_bytes(width);
+      return stack_.push_back(
+          document_.add_scalar("0x" + to_hex(std::string_view(document_.text).substr(first, width))));
+    }
     const size_t spare = 64 - 8 * width;
-    push_text(std::to_string(static_cast<int64_t>(number(width) << spare) >> spare));
+    push_number(static_cast<int64_t>(number(width) << spare) >> spare);
   }
 
   size_t above_mark() const { return stack_.size() - (marks_.empty() ? 0 : marks_.back()); }
-
-  std::vector<uint32_t> pop(size_t count) {
+  size_t counted_from_top(size_t count) const {
     if (count > above_mark()) fail();
-    const auto first = stack_.end() - static_cast<ptrdiff_t>(std::min(count, above_mark()));
-    std::vector<uint32_t> items(first, stack_.end());
-    stack_.erase(first, stack_.end());
-    return items;
+    return count;
+  }
+  size_t take_mark() {
+    if (marks_.empty()) fail();
+    const size_t count = above_mark();
+    marks_.pop_back();
+    return count;
   }
 
-  std::vector<uint32_t> pop_marked() {
-    auto items = pop(above_mark());
-    marks_.empty() ? fail() : marks_.pop_back();
-    return items;
+  void move_top(uint32_t into, Kind kind, size_t count) {
+    if (document_.nodes[into].kind != kind || (kind == Kind::Map && count % 2 != 0)) fail();
+    document_.append(into, std::span(stack_).last(count));
+    stack_.resize(stack_.size() - count);
+  }
+  void extend(Kind kind, size_t count) { move_top(stack_[stack_.size() - counted_from_top(count + 1)], kind, count); }
+  void make(Kind kind, size_t count) {
+    const uint32_t made = document_.add({kind});
+    move_top(made, kind, counted_from_top(count));
+    stack_.push_back(made);
   }
 
-  void extend(Kind kind, const std::vector<uint32_t>& items) {
-    if (above_mark() == 0 || document_.nodes[stack_.back()].kind != kind ||
-        (kind == Kind::Map && items.size() % 2 != 0))
-      return fail();
-    auto& into = document_.nodes[stack_.back()].items;
-    into.insert(into.end(), items.begin(), items.end());
-  }
-
-  void make(Kind kind, const std::vector<uint32_t>& items) {
-    push({kind});
-    extend(kind, items);
-  }
-
+  // Every pickler numbers its keys from 0, so one beyond the bytes so far is damage.
   void remember(uint64_t key) {
-    if (above_mark() == 0) return fail();
-    memo_[key] = stack_.back();
+    if (above_mark() == 0 || key > std::max<size_t>(at_, UINT16_MAX) || key > Document::kMaxValues) fail();
+    if (key >= memo_.size()) memo_.resize(2 * key + 64, kNoValue);
+    memo_count_ += std::exchange(memo_[key], stack_.back()) == kNoValue;
   }
 
   void recall(uint64_t key) {
-    const auto known = memo_.find(key);
-    known == memo_.end() ? fail() : stack_.push_back(known->second);
+    if (key >= memo_.size() || memo_[key] == kNoValue) fail();
+    stack_.push_back(memo_[key]);
   }
 
   // The comments give each opcode's name in Python's pickletools.
@@ -117,61 +140,63 @@ class Unpickler {
       case '(':  // MARK
         return marks_.push_back(static_cast<uint32_t>(stack_.size()));
       case '0':  // POP
-        return (void)pop(1);
+        return stack_.resize(stack_.size() - counted_from_top(1));
       case 'N':  // NONE
-        return push_text("null");
+        return push_shared(null_, "null");
       case 0x88:  // NEWTRUE
-        return push_text("true");
+        return push_shared(true_, "true");
       case 0x89:  // NEWFALSE
-        return push_text("false");
-      case 'K':  // BININT1
-        return push_text(std::to_string(number(1)));
+        return push_shared(false_, "false");
+      case 'K': {  // BININT1
+        const uint64_t value = number(1);
+        return push_shared(small_numbers_[value], value);
+      }
       case 'M':  // BININT2
-        return push_text(std::to_string(number(2)));
+        return push_number(number(2));
       case 'J':  // BININT
         return push_signed(4);
       case 0x8a:  // LONG1
         return push_signed(number(1));
       case 'G':  // BINFLOAT
-        return push_text(fmt::format("{}", std::bit_cast<double>(__builtin_bswap64(number(8)))));
+        return push_number(std::bit_cast<double>(__builtin_bswap64(number(8))));
       case 0x8c:  // SHORT_BINUNICODE
       case 'C':   // SHORT_BINBYTES
       case 'U':   // SHORT_BINSTRING
-        return push_text(bytes(number(1)));
+        return push_string(number(1));
       case 'X':  // BINUNICODE
       case 'B':  // BINBYTES
       case 'T':  // BINSTRING
-        return push_text(bytes(number(4)));
+        return push_string(number(4));
       case 0x8d:  // BINUNICODE8
       case 0x8e:  // BINBYTES8
-        return push_text(bytes(number(8)));
+        return push_string(number(8));
       case ']':   // EMPTY_LIST
       case ')':   // EMPTY_TUPLE
       case 0x8f:  // EMPTY_SET
-        return push({Kind::List});
+        return stack_.push_back(document_.add({Kind::List}));
       case '}':  // EMPTY_DICT
-        return push({Kind::Map});
+        return stack_.push_back(document_.add({Kind::Map}));
       case 0x85:  // TUPLE1
       case 0x86:  // TUPLE2
       case 0x87:  // TUPLE3
-        return make(Kind::List, pop(size_t{1} + opcode - 0x85));
+        return make(Kind::List, size_t{1} + opcode - 0x85);
       case 't':   // TUPLE
       case 'l':   // LIST
       case 0x91:  // FROZENSET
-        return make(Kind::List, pop_marked());
+        return make(Kind::List, take_mark());
       case 'd':  // DICT
-        return make(Kind::Map, pop_marked());
+        return make(Kind::Map, take_mark());
       case 'a':  // APPEND
-        return extend(Kind::List, pop(1));
+        return extend(Kind::List, 1);
       case 'e':   // APPENDS
       case 0x90:  // ADDITEMS
-        return extend(Kind::List, pop_marked());
+        return extend(Kind::List, take_mark());
       case 's':  // SETITEM
-        return extend(Kind::Map, pop(2));
+        return extend(Kind::Map, 2);
       case 'u':  // SETITEMS
-        return extend(Kind::Map, pop_marked());
+        return extend(Kind::Map, take_mark());
       case 0x94:  // MEMOIZE
-        return remember(memo_.size());
+        return remember(memo_count_);
       case 'q':  // BINPUT
         return remember(number(1));
       case 'r':  // LONG_BINPUT
@@ -181,21 +206,24 @@ class Unpickler {
       case 'j':  // LONG_BINGET
         return recall(number(4));
       default:
-        if (kObjectOpcodes.find(static_cast<char>(opcode)) == kObjectOpcodes.npos) return fail();
-        return fail("would build an object or call a function, and gpuward reads only plain data");
+        if (kObjectOpcodes.find(static_cast<char>(opcode)) == kObjectOpcodes.npos) fail();
+        fail("would build an object or call a function, and gpuward reads only plain data");
     }
   }
 
-  std::string_view rest_;
-  std::string error_;
   Document document_;
+  size_t at_ = 0;
+  const size_t end_;
   std::vector<uint32_t> stack_;
   std::vector<uint32_t> marks_;
-  std::map<uint64_t, uint32_t> memo_;  // The file picks the keys, and could make them collide in a hash table.
+  std::vector<uint32_t> memo_;
+  size_t memo_count_ = 0;
+  uint32_t null_ = kNoValue, true_ = kNoValue, false_ = kNoValue;
+  std::array<uint32_t, 256> small_numbers_;
 };
 
 }  // namespace
 
-Result<Document> read_pickle(std::string_view bytes) { return Unpickler(bytes).run(); }
+Result<Document> read_pickle(std::string bytes) { return Unpickler(std::move(bytes)).run(); }
 
 }  // namespace gpuward::traces

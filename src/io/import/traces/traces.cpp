@@ -2,29 +2,34 @@
 
 #include <zlib.h>
 
+#include <filesystem>
+
 #include "base/os/files.hpp"
 
 namespace gpuward::traces {
 
-std::optional<Result<Document>> read_pickle_file(const std::string& path) {
+std::optional<Result<FlightFile>> read_pickle_file(const std::string& path) {
+  // zlib reads this much of a plain file straight into the buffer.
+  constexpr size_t kBlock = size_t{64} << 10;
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
       path != "-" && os::is_regular_file(path) ? gzopen(path.c_str(), "rbe") : nullptr, gzclose);
   std::string bytes;
-  char block[65536];
-  for (int count = 0; file && (count = gzread(file.get(), block, sizeof block)) > 0;) {
-    if (!looks_like_pickle(bytes.append(block, static_cast<size_t>(count)))) return std::nullopt;
+  for (int count = file ? 1 : 0; count > 0;) {
+    const size_t before = bytes.size();
+    bytes.resize(before + kBlock);
+    count = gzread(file.get(), bytes.data() + before, kBlock);
+    bytes.resize(before + static_cast<size_t>(std::max(count, 0)));
+    if (!looks_like_pickle(bytes)) return std::nullopt;
     if (bytes.size() > Document::kMaxBytes)
       return failure("it is larger than the limit of {} MiB", Document::kMaxBytes >> 20);
+    // The unpickler adds the digits of numbers.
+    std::error_code ignored;
+    if (before == 0)
+      bytes.reserve(2 * std::min<size_t>(std::filesystem::file_size(path, ignored), Document::kMaxBytes) + kBlock);
   }
-  return bytes.empty() ? std::nullopt : std::optional(read_pickle(bytes));
-}
-
-Result<> Recordings::add_dump(const Result<Document>& document, const std::string& path) {
-  if (!document) return failure(document);
-  // Dumps of two jobs, or of two attempts, must not be mixed.
-  const bool is_repeated = dumps_.has_any_rank_of(*document, path);
-  return dumps_.add(*document, path).map_error([&](const Error& why) {
-    return is_repeated ? Error(why, ErrorCode::Inconsistent) : why;
+  if (bytes.empty()) return std::nullopt;
+  return read_pickle(std::move(bytes)).and_then([&](Document document) {
+    return read_flight_file(std::move(document), path);
   });
 }
 

@@ -10,13 +10,13 @@ namespace gpuward::traces {
 using Analysed = diagnosis::TraceAnalysis;  // Dumps give no `waits`.
 
 // Returns nothing if the file, gzipped or not, is not a pickle.
-std::optional<Result<Document>> read_pickle_file(const std::string& path);
+std::optional<Result<FlightFile>> read_pickle_file(const std::string& path);
 
 // Collects one job's PyTorch Flight Recorder dumps (JSON or pickle) or CSV traces; a mix is an error. A failure with
 // ErrorCode::Inconsistent means that the answer would be wrong without that file, so it must not be skipped.
 class Recordings {
  public:
-  Result<> add_dump(const Result<Document>& document, const std::string& path);
+  Result<> add_dumps(Result<FlightFile> file) { return file ? dumps_.add(std::move(*file)) : failure(file); }
   Result<> add_trace(const tabular::Input& input);
   // Takes a file that was skipped, which may be a dump that was cut short.
   void add_unreadable(const std::string& path) { dumps_.add_unreadable(path); }

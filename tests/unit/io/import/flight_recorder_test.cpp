@@ -26,7 +26,7 @@ Diagnosis diagnose_pickles(const std::string& folder, const std::set<int>& left_
     const int rank = rank_in_name(name).value();
     if (cut_short.contains(rank)) records.add_unreadable(name);
     if (!cut_short.contains(rank) && !left_out.contains(rank))
-      must(records.add(must(read_pickle(read(folder + "/" + name))), name));
+      must(records.add(must(read_flight_file(must(read_pickle(read(folder + "/" + name))), name))));
   }
   records.add_unreadable("slurm-7");
   return diagnose(records);
@@ -40,7 +40,7 @@ Diagnosis diagnose_json(const std::map<int, Json>& dumps) {
   write(scratch.path() + "/all.json", all.dump());
   auto text = must(must(tabular::Input::open(scratch.path() + "/all.json")).read());
   FlightRecords records;
-  must(records.add(must(read_json(text)), "all.json"));
+  must(records.add(must(read_flight_file(must(read_json(text)), "all.json"))));
   return diagnose(records);
 }
 
