@@ -1,9 +1,11 @@
 #include <set>
 
+#include "analysis/health/gpu/saved_readings.hpp"
 #include "analysis/job_diagnosis/job_log/first_failure.hpp"
 #include "apps/cli/fabric.hpp"
 #include "base/address.hpp"
 #include "services/node_monitor/render.hpp"
+#include "sources/gpu/nvidia/smi_text.hpp"
 #include "sources/job_log/scanner.hpp"
 #include "sources/kernel_log/saved_log.hpp"
 #include "sources/network/nic/rdma_digest.hpp"
@@ -88,7 +90,8 @@ Finding describe_unjudged(std::span<const UnjudgedFile> files) {
           ? "looks like a job's output, but shows neither a known failure nor any progress, so it was not judged"
       : kind == kernel_log::LogKind::SyslogOfOthers
           ? "is a system log with no line of the kernel's or Fabric Manager's; try `journalctl -k -b | gpuward logs`"
-          : "was not recognised as a job's output or a kernel, Fabric Manager or NCCL log, so it was not judged";
+          : "was not recognised as a job's output, `nvidia-smi -q`, or a kernel, Fabric Manager or NCCL log, so it was "
+            "not judged";
   const std::string others =
       files.size() == 1 ? "" : fmt::format("; {} could not be judged either", counted(files.size() - 1, "other file"));
   return unknown("", fmt::format("{} {}{}", path == "-" ? "the input" : printable(path), reason, others))
@@ -106,21 +109,37 @@ Result<int> logs(const Globals& globals, Strings files) {
   kernel_log::ScanTotals totals;
   fabric::RdmaDigest rdma;
   JobOutputReader job_output;
-  const kernel_log::JobLog callbacks{
-      .begin = [&](std::string_view line) { rdma.begin_log(line); },
-      .add = [&](std::string_view line) { return rdma.add(line); },
-      .observe = [&](std::string_view text, kernel_log::LogKind kind) { job_output.observe(text, kind); }};
-  Findings problems;
+  gpu::SavedReadings readings;
+  gpu::SmiText smi([&](const gpu::Reading& reading, std::optional<double> time) { readings.add(reading, time); });
+  const kernel_log::JobLog callbacks{.begin = [&](std::string_view line) { rdma.begin_log(line); },
+                                     .add = [&](std::string_view line) { return rdma.add(line); },
+                                     .observe =
+                                         [&](std::string_view text, kernel_log::LogKind kind) {
+                                           job_output.observe(text, kind);
+                                           if (kind != kernel_log::LogKind::Understood || smi.is_inside())
+                                             smi.feed(text);
+                                         }};
+  Findings problems, of_gpus;
   std::vector<UnjudgedFile> unjudged;
+  bool has_readings = false;
   for (const auto& file : files) {
     const uint64_t events_before = totals.events;
     job_output.begin_file(file);
     const auto scanned = kernel_log::scan_saved_log(file, digest, totals, callbacks);
+    smi.finish();
+    const gpu::SavedReadings own = std::exchange(readings, {});
+    has_readings = has_readings || own.count() > 0;
+    for (Finding found : own.findings()) {
+      if (files.size() > 1) found.qualified(printable(file)).summary += fmt::format(" ({})", printable(file));
+      of_gpus.push_back(std::move(found));
+    }
     if (!scanned) problems.push_back(unknown("", printable(scanned.error())).qualified(printable(file)));
-    if (scanned && *scanned != kernel_log::LogKind::Understood)
+    const bool is_only_readings = own.count() > 0 && scanned == kernel_log::LogKind::Unrecognised;
+    if (scanned && *scanned != kernel_log::LogKind::Understood && !is_only_readings)
       unjudged.push_back({file, *scanned, totals.events > events_before});
   }
   Findings findings = digest.findings(os::now().wall);
+  findings.insert(findings.end(), of_gpus.begin(), of_gpus.end());
   const Findings rdma_findings = rdma.findings();
   const job_log::Outcome outcome = job_output.finish();
   // NCCL may survive an RDMA error, and those findings say more about it.
@@ -154,7 +173,9 @@ Result<int> logs(const Globals& globals, Strings files) {
                                    ? ""
                                    : fmt::format("Ignored {} where a program or a file name quotes an Xid.\n",
                                                  counted(totals.quoted_xids, "line"));
-    std::string notes;
+    std::string notes =
+        has_readings ? "The output of `nvidia-smi -q` does not show NVLinks or missing GPUs; `gpuward check` does.\n"
+                     : "";
     for (const auto& note : outcome.notes) notes += note + "\n";
     print(node::verdict_line(subject, findings, style) + node::finding_lines(findings, style) + notes + quoted +
           node::next_step_line(findings));
