@@ -109,7 +109,7 @@ foreach(folder "analysis/fleet_reports: allocation calendar chargeback" "apps/gc
     "base/os: gzip lines text_source" "base/tabular: *" "io/import: *" "io/import/sacct: *" "io/import/telemetry: *"
     "io/import/traces: *" "model/gpu/nvidia: xid_table" "model/network: priority_counters"
     "protocol: batch hook_messages ranks scan_codec series_codec" "services/checks: bandwidth bmc disks gpu_limits manifest probe"
-    "services/slurm_telemetry: sdiag" "sources/gpu/nvidia/dcgm: *" "sources/host: cgroup_use io storage system thermals"
+    "services/slurm_telemetry: sdiag" "sources/gpu/nvidia: smi_text" "sources/gpu/nvidia/dcgm: *" "sources/host: cgroup_use io storage system thermals"
     "sources/kernel_log: *" "sources/network/infiniband: saved_scans" "analysis/infiniband: *"
     "sources/network/nic: ethtool lldpctl module_text pci qos_text queue_pairs"
     "sources/nccl: ras_json ras_parse ras_text"

@@ -11,6 +11,7 @@
 #include "analysis/fleet_reports/diag_record.hpp"
 #include "analysis/fleet_reports/reliability.hpp"
 #include "analysis/fleet_reports/rollout_record.hpp"
+#include "analysis/health/gpu/saved_readings.hpp"
 #include "analysis/health/network/optics.hpp"
 #include "analysis/infiniband/history.hpp"
 #include "analysis/infiniband/routes.hpp"
@@ -47,6 +48,7 @@
 #include "sources/gpu/nvidia/dcgm/diag.hpp"
 #include "sources/gpu/nvidia/dcgm/dmon.hpp"
 #include "sources/gpu/nvidia/dcgm/profiling.hpp"
+#include "sources/gpu/nvidia/smi_text.hpp"
 #include "sources/host/cgroup_use.hpp"
 #include "sources/host/io.hpp"
 #include "sources/host/storage.hpp"
@@ -188,11 +190,25 @@ std::vector<Target> all_targets() {
                     8),
         "\xef\xbb\xbf"
         "a\rb"}},
+      {"smi_text",
+       [](Text text) {
+         gpu::SavedReadings readings;
+         gpu::SmiText smi(
+             [&](const gpu::Reading& reading, std::optional<double> time) { readings.add(reading, time); });
+         smi.feed(text);
+         smi.finish();
+       },
+       {"==============NVSMI LOG==============\nTimestamp : Mon Jan  5 10:00:00 2026\nAttached GPUs : 1\nGPU "
+        "00000000:19:00.0\n"
+        "    Product Name : H100\n    ECC Errors\n        Volatile\n            DRAM Uncorrectable : 1\n    "
+        "Temperature\n        GPU Current Temp : 90 C\n"}},
       {"telemetry",
        [](Text) { drop(importer::card_from_files({kPath}, {.interval_s = 1}, {})); },
        {("timestamp, index, utilization.gpu [%], memory.used [MiB]\n"
          "2026/01/05 10:00:00.000, 0, 5 %, 10 MiB\n2026/01/05 10:00:01.000, 0, [N/A], 1\n"),
         "time;host;gpu;power\n05.01.2026 10:00;n1;0;\"1.000,5\"\n",
+        "_runtime,a - system/gpu.0.gpu,a - system/gpu.1.powerWatts\n1,5,\n2,,70\n",
+        "key,value,timestamp\nsystem/gpu_0_utilization_percentage,9,1780000000000\nloss,2,1780000000000\n",
         "#Entity SMACT POWER\nID\nGPU 0 0.5 100\nGPU 0 N/A 1\n",
         R"([{"timestamp":1767607200000,"hostname":"n","gpu_id":0,"sm_active":0.5}])",
         R"({"data":{"result":[{"metric":{"__name__":"DCGM_FI_DEV_GPU_UTIL","gpu":"0"},"values":[[1767607200,"5"]]}]}})"}},
@@ -224,6 +240,8 @@ std::vector<Target> all_targets() {
        },
        {"JobID|User|Account|Start|End|ElapsedRaw|AllocTRES|utilization\n1|u|a|2026-01-05T10:00:00|Unknown|60|gres/"
         "gpu:1g.10gb=1,node=1|0.5\n",
+        "JobID    Elapsed  AllocTRES\n----- ---------- ----------\n7       01:00:00 gres/gpu=1\n",
+        R"({"jobs":[{"job_id":1,"account":"a","time":{"start":1,"end":61,"elapsed":60},"tres":{"allocated":[{"type":"gres","name":"gpu","count":1}]}}]})",
         "JobID;Account;Start;Elapsed;AllocTRES\n1;a;13.01.2026 10:00;1-02:03:04;\"gres/gpu=2\"\n"}},
       {"fault_trace",
        [](Text) {

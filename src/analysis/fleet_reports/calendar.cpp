@@ -7,9 +7,15 @@ namespace {
 
 constexpr int kDayMinutes = 24 * 60;
 
-// "2025", "2025-09" or "2025-09-25".
+// "2025", "2025-Q3", "2025-09" or "2025-09-25".
 std::optional<Period> calendar_span(std::string_view text, Zone& zone) {
   const auto parts = split(trim(text), '-');
+  if (parts.size() == 2 && lower(parts[1]).starts_with('q')) {
+    const int quarter = to_number<uint8_t>(parts[1].substr(1)).value_or(0);
+    const auto first = calendar_span(fmt::format("{}-{}", parts[0], 3 * quarter - 2), zone);
+    const auto last = calendar_span(fmt::format("{}-{}", parts[0], 3 * quarter), zone);
+    return first && last ? std::optional(Period{first->start, last->end}) : std::nullopt;
+  }
   std::array date{0, 1, 1};
   if (parts.size() > date.size()) return std::nullopt;
   for (size_t i = 0; i < parts.size(); ++i) date[i] = to_number<uint16_t>(parts[i]).value_or(0);
@@ -44,7 +50,7 @@ Result<Period> read_period(const PeriodText& text, Zone& zone) {
   if (!text.whole.empty()) {
     if (!text.start.empty() || !text.end.empty()) return failure("give a period, or a start and an end, but not both");
     if (const auto span = calendar_span(text.whole, zone)) return *span;
-    return failure("\"{}\" is not a period, such as 2025, 2025-09 or 2025-09-25", printable(text.whole, 40));
+    return failure("\"{}\" is not a period, such as 2025, 2025-Q3, 2025-09 or 2025-09-25", printable(text.whole, 40));
   }
   Period period;
   for (const auto& [given, into] : {std::pair(text.start, &period.start), std::pair(text.end, &period.end)}) {

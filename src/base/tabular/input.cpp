@@ -58,6 +58,13 @@ bool Buffer::refill() {
   return true;
 }
 
+Result<size_t> Buffer::read(std::span<char> into) {
+  if (unread().empty()) return error_.empty() ? source_.read(into) : tl::unexpected(error_);
+  const size_t count = unread().copy(into.data(), into.size());
+  skip(count);
+  return count;
+}
+
 std::optional<std::string_view> Buffer::take_line() {
   size_t length = unread().find('\n');
   for (; length == std::string_view::npos; length = unread().find('\n')) {

@@ -24,6 +24,8 @@ class Buffer {
   void skip(size_t count) { begin_ += count; }
   // Returns false if there is no more text, or no room for it.
   bool refill();
+  // Copies the next bytes, as TextSource::read does.
+  Result<size_t> read(std::span<char> into);
   // Returns the next line without its '\n'.
   std::optional<std::string_view> take_line();
 

@@ -1,6 +1,7 @@
 #include "base/tabular/saved_table.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "base/tabular/numbers.hpp"
 
@@ -28,9 +29,17 @@ std::optional<size_t> Header::find(std::initializer_list<std::string_view> names
 
 Result<SavedTable> SavedTable::open(const std::string& path, std::initializer_list<std::string_view> key_columns) {
   auto lines = os::LineReader::open(path);
-  if (!lines) return failure(lines);
-  SavedTable table(std::move(*lines));
+  return lines ? open(std::move(*lines), path, key_columns) : failure(lines);
+}
+
+Result<SavedTable> SavedTable::open(os::LineReader lines, const std::string& path,
+                                    std::initializer_list<std::string_view> key_columns) {
+  SavedTable table(std::move(lines));
+  std::string previous;
+  std::optional<size_t> first_row;
   while (const auto line = table.lines_.number() < kMaxTitleLines ? table.lines_.next() : std::nullopt) {
+    if (table.take_fixed_header(std::exchange(previous, *line), *line, key_columns)) return table;
+    if (!first_row && std::ranges::count(*line, '|') > 1 && is_digit(line->front())) first_row = table.lines_.number();
     for (const char delimiter : {'|', '\t', ';', ','}) {
       if (!contains(*line, {&delimiter, 1})) continue;
       table.splitter_ = Splitter(delimiter);
@@ -48,12 +57,39 @@ Result<SavedTable> SavedTable::open(const std::string& path, std::initializer_li
     }
   }
   if (const auto status = table.status(); !status) return failure(status);
+  if (first_row)
+    return failure("{} has no header above line {}; add a line with the columns' names, or save it without --noheader",
+                   path, *first_row);
   return failure(ErrorCode::NoHeader,
                  "{} has no header line with a column {}, separated by |, commas, semicolons or tabs", path,
                  *key_columns.begin());
 }
 
+bool SavedTable::take_fixed_header(std::string_view names, std::string_view dashes,
+                                   std::initializer_list<std::string_view> key_columns) {
+  if (!contains(dashes, "- -") || dashes.find_first_not_of("- ") != dashes.npos) return false;
+  const auto columns = words(dashes), headings = words(names);
+  header_ = Header(headings);
+  if (columns.size() != headings.size() || !header_.find(key_columns)) return false;
+  for (const char* start = dashes.data(); const auto column : columns)
+    widths_.push_back(static_cast<size_t>(column.end() - std::exchange(start, column.end())));
+  first_name_ = headings[0];
+  dashes_ = trim(dashes);
+  return true;
+}
+
 std::span<const std::string_view> SavedTable::cells_of(std::string_view line) {
+  if (has_fixed_widths()) {
+    literal_cells_.clear();
+    if (trim(line) == dashes_) return {};
+    for (const size_t width : widths_) {
+      literal_cells_.push_back(trim(line.substr(0, width)));
+      line.remove_prefix(std::min(width, line.size()));
+      // The row is out of line, so its cells cannot be trusted.
+      if (!line.empty() && line[0] != ' ') break;
+    }
+    return literal_cells_;
+  }
   const char delimiter = splitter_.delimiter();
   if (!outer_ && delimiter == '|' && line.starts_with('"') && line.ends_with('"') && !contains(line, "\"|"))
     outer_.emplace(',');

@@ -32,17 +32,26 @@ class Header {
 // A table with a header, as a program wrote it or a spreadsheet saved it again. Not thread-safe.
 class SavedTable {
  public:
-  // The header is the first line with one of `key_columns`, whatever separates its cells.
+  // The header is the first line with one of `key_columns`, whatever separates its cells. Columns of fixed widths need
+  // a line of dashes below it.
   static Result<SavedTable> open(const std::string& path, std::initializer_list<std::string_view> key_columns);
+
+  // `path` is only for messages.
+  static Result<SavedTable> open(os::LineReader lines, const std::string& path,
+                                 std::initializer_list<std::string_view> key_columns);
 
   const Header& header() const { return header_; }
   // Returns the next row that is neither blank nor a repeated header. Its cell count may differ from the header's.
   std::optional<std::span<const std::string_view>> next();
+  // A value that did not fit its column then ends with a plus.
+  bool has_fixed_widths() const { return !widths_.empty(); }
   size_t line() const { return line_; }
   Result<> status() const { return lines_.status(); }
 
  private:
   explicit SavedTable(os::LineReader lines) : lines_(std::move(lines)) {}
+  bool take_fixed_header(std::string_view names, std::string_view dashes,
+                         std::initializer_list<std::string_view> key_columns);
   std::span<const std::string_view> cells_of(std::string_view line);
 
   os::LineReader lines_;
@@ -51,6 +60,8 @@ class SavedTable {
   Splitter splitter_{','};
   // A spreadsheet that opens sacct's output cuts it at its own separator, and quotes or pads what it saves.
   std::optional<Splitter> outer_;
+  std::vector<size_t> widths_;  // With the spaces before each column.
+  std::string dashes_;
   std::string joined_;
   std::vector<std::string_view> literal_cells_;
   size_t line_ = 0;

@@ -1,6 +1,7 @@
 #include "io/import/sacct/sacct.hpp"
 
 #include "base/time.hpp"
+#include "io/import/sacct/sacct_json.hpp"
 #include "io/import/sacct/sacct_values.hpp"
 #include "io/import/sacct/spans_seen.hpp"
 
@@ -78,6 +79,8 @@ struct SacctReader::State {
   SpansSeen seen{};
   slurm::Tres tres{};
   bool expects_node = false;
+  bool may_be_cut = false;
+  bool lacks_accounts = false;
   std::string last_id{};
   int64_t last_start = 0, last_end = 0;
   size_t rows = 0, jobs = 0, gpu_jobs = 0, running = 0, bad = 0;
@@ -133,6 +136,18 @@ struct SacctReader::State {
     return true;
   }
 
+  // Only a cell that the bill needs counts.
+  std::optional<std::string_view> cut_cell(Cells cells) const {
+    const std::string by = lower(options.by);
+    for (const ColumnIndex column : {at.id, at.tres,
+                                     by == "user"        ? at.user
+                                     : by == "partition" ? at.partition
+                                                         : at.account}) {
+      if (cell(cells, column).ends_with('+')) return cell(cells, column);
+    }
+    return std::nullopt;
+  }
+
   Result<> read(Cells cells, size_t line) {
     if (cells.size() < at.count || (cells.size() > at.count && !at.free_text))
       return failure("it has {} where the header has {}", counted(cells.size(), "field"), at.count);
@@ -140,6 +155,9 @@ struct SacctReader::State {
     if (id.empty() || !is_digit(id[0]) || contains(id, "E+"))
       return failure("\"{}\" is not a job's id", printable(id, 40));
     if (is_step(cells, line)) return {};
+    if (const auto cut = may_be_cut ? cut_cell(cells) : std::nullopt)
+      return failure("sacct has cut \"{}\" to fit its column; run it with -P, or widen the column, as -o AllocTRES%200",
+                     printable(*cut, 40));
     const auto seconds = seconds_run(cells);
     if (!seconds) return failure(seconds);
     if (auto known = slurm::read_tres(cell(cells, at.tres), tres); !known) return known;
@@ -241,14 +259,16 @@ Result<> SacctReader::begin(const std::string& source, const tabular::Header& he
   State& s = *state_;
   s.source = source;
   s.at = job_columns(header);
-  s.expects_node = false;
+  s.expects_node = s.may_be_cut = false;
   s.times = TimeReader(s.options.date_order.empty() ? std::nullopt : std::optional(s.options.date_order == "dmy"));
   Strings lacking;
   if (!s.at.id) lacking.emplace_back("JobID");
   if (!s.at.tres) lacking.emplace_back("AllocTRES");
   if (!s.at.seconds && !s.at.elapsed && !(s.at.start && s.at.end)) lacking.emplace_back("ElapsedRaw");
   if (!s.at.start && !s.options.period.is_everything()) lacking.emplace_back("Start");
-  if (!header.find({s.options.by})) lacking.push_back(s.options.by);
+  const bool is_by_account = lower(s.options.by) == "account";
+  s.lacks_accounts = s.lacks_accounts || (is_by_account && !s.at.account);
+  if (!is_by_account && !header.find({s.options.by})) lacking.push_back(s.options.by);
   if (lacking.empty()) return {};
   return failure(
       "{} has no column {}; make it with `sacct -a -D -P -o "
@@ -262,10 +282,21 @@ void SacctReader::add(std::span<const std::string_view> cells, size_t line) {
 }
 
 Result<> SacctReader::read_file(const std::string& path) {
-  auto table = tabular::SavedTable::open(path, {"JobID", "JobIDRaw"});
+  auto source = os::TextSource::open(path);
+  if (!source) return failure(source);
+  tabular::Buffer text(std::move(*source));
+  text.refill();
+  if (trim(text.unread()).starts_with('{')) {
+    return begin(path, tabular::Header(kSacctJsonColumns))
+        .and_then([&] { return read_sacct_json(text, std::bind_front(&SacctReader::add, this)); })
+        .map_error([&](const Error& why) -> Error { return fmt::format("{}: {}", path, why); });
+  }
+  auto table = tabular::SavedTable::open(os::LineReader(std::bind_front(&tabular::Buffer::read, &text)), path,
+                                         {"JobID", "JobIDRaw"});
   if (!table)
     return failure("{}{}", table.error(), failed_with(table, ErrorCode::NoHeader) ? "; run sacct with -P" : "");
   if (auto begun = begin(path, table->header()); !begun) return begun;
+  state_->may_be_cut = table->has_fixed_widths();
   while (const auto cells = table->next()) add(*cells, table->line());
   return table->status().and_then([&] { return state_->read_undated(); });
 }
@@ -290,6 +321,7 @@ void SacctReader::describe(View& view) const {
   for (const auto& row : s.bad_rows) view.notes.push_back("Left out: " + row);
   if (s.running > 0)
     view.notes.push_back(counted(s.running, "job") + " had not ended, and count as far as they had run.");
+  if (s.lacks_accounts) view.notes.emplace_back("A table has no Account column, so its jobs are under (none).");
   s.repeats.add_note(view, "repeated a job's time, which counts once.");
   s.ownerless.add_note(view, "had no user and no partition, and so counted as steps.");
   s.sharded.add_note(view, "held only shards or MPS shares, which are not billed.");

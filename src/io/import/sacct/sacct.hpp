@@ -15,7 +15,7 @@ class SacctReader {
  public:
   struct Options {
     Period period;
-    std::string by;            // A column that must be there.
+    std::string by;            // A column that must be there, unless it is the account.
     std::string date_order{};  // "dmy" or "mdy", if the dates do not show it.
     bool skips_bad_rows = false;
   };

@@ -4,6 +4,7 @@
 
 #include "io/import/telemetry/gpu_columns.hpp"
 #include "io/import/telemetry/reading_column.hpp"
+#include "io/import/telemetry/wide_table.hpp"
 
 namespace gpuward::importer {
 namespace {
@@ -106,6 +107,7 @@ class Decoder final : public TableSink {
   int64_t samples_ = 0;
   int64_t rows_with_time_column_ = 0;
   bool has_vague_gpu_column_ = false;
+  bool has_added_gpu_column_ = false;
   bool is_from_nersc_ = false;
   std::set<std::string, std::less<>> jobs_;
   Strings ignored_;
@@ -143,6 +145,7 @@ void Decoder::header(const Strings& headings, char delimiter) {
       table.readings.emplace_back(column, column_for(headings[column], table.layout.meanings[column]));
     for (const size_t column : table.layout.unused) ignore(headings[column]);
     for (size_t column = 0; column < headings.size(); ++column) note_mappings(headings[column], column + 1);
+    has_added_gpu_column_ = !headings.empty() && headings.back() == WideTable::kGpuHeading;
     has_vague_gpu_column_ = has_vague_gpu_column_ || table.layout.is_vague(Role::Gpu);
   }
   table_ = &table;
@@ -241,6 +244,8 @@ Conventions Decoder::inferred(Strings& ambiguities) const {
 }
 
 std::string Decoder::why_unusable(const Survey& survey) const {
+  if (columns_.empty() && has(ignored_, "value") && has_added_gpu_column_)
+    return "it has a column for each GPU, but nothing says what they hold; say so, as --map value=utilization:percent";
   if (columns_.empty() && !ignored_.empty()) {
     return fmt::format("no column is a known GPU reading; name them with --map COLUMN=QUANTITY[:UNIT]. It has: {}",
                        some_of(ignored_));
@@ -316,8 +321,9 @@ Result<Survey> decode(const tabular::Input& input, const Options& options, const
   if (!text) return failure(text);
   text->refill();
   Decoder decoder(options, conventions, take, max_rows);
-  const auto read = looks_like_json(text->unread()) ? read_json_table(*text, decoder)
-                                                    : read_text_table(*text, options.mappings, decoder);
+  WideTable table(decoder, options.mappings, input.name());
+  const auto read =
+      looks_like_json(text->unread()) ? read_json_table(*text, table) : read_text_table(*text, options.mappings, table);
   if (!read)
     return text->error().empty() ? failure("{}: {}", input.name(), read.error()) : failure("{}", text->error());
   Survey survey = decoder.finish(input.name());

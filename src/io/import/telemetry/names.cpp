@@ -16,14 +16,14 @@ struct Quantity {
   std::string_view name;
   tabular::Dimension dimension;
   std::string_view vendor_unit;
-  std::string_view vendor_names;  // NVIDIA's tools write these, always in that unit.
+  std::string_view vendor_names;  // The vendors' tools write these, always in that unit.
   std::string_view usual_names;   // People write these, in any unit.
   std::optional<Metric> metric{};
 };
 
 // In the order of the slots.
 constexpr Quantity kQuantities[] = {
-    {"utilization", Share, "percent", "gputl utilizationgpu",
+    {"utilization", Share, "percent", "gputl utilizationgpu gpuuse gfx gfxactivity gfxusage",
      "util utilisation usage load busy gpupercent utilgpu utilisationgpu", Metric::Utilization},
     {"engine_active", Share, "ratio", "gract grengineactive grengineutilratio", "graphicsactive", Metric::EngineActive},
     {"sm_active", Share, "ratio", "smact smutilratio", "smactivity smutil smutilization smefficiency",
@@ -37,15 +37,20 @@ constexpr Quantity kQuantities[] = {
     {"tensor_imma_active", Share, "ratio", "timma pipetensorimmaactive tensorimmautilratio immautilratio", "immaat"},
     {"tensor_hmma_active", Share, "ratio", "thmma pipetensorhmmaactive tensorhmmautilratio hmmautilratio", "hmmaat"},
     {"tensor_dfma_active", Share, "ratio", "tdfma pipetensordfmaactive tensordfmautilratio dfmautilratio", "dfmaat"},
-    {"memory_used", Memory, "MiB", "fbusd fbused fb", "memused usedmemory usedmem memoryusage memusage vram vramused",
-     Metric::MemoryUsed},
-    {"memory_total", Memory, "MiB", "fbttl fbtotal", "memtotal totalmemory totalmem vramtotal", Metric::MemoryTotal},
-    {"power", Power, "W", "powerdraw powerdrawaverage powerdrawinstant powerusageinstant powinst",
+    {"memory_used", Memory, "MiB", "fbusd fbused fb",
+     "memused usedmemory usedmem memoryusage memusage vram vramused usedvram vramtotalusedmemory", Metric::MemoryUsed},
+    {"memory_total", Memory, "MiB", "fbttl fbtotal",
+     "memtotal totalmemory totalmem vramtotal totalvram vramtotalmemory", Metric::MemoryTotal},
+    {"power", Power, "W",
+     "powerdraw powerdrawaverage powerdrawinstant powerusageinstant powinst socketpower averagesocketpower "
+     "currentsocketgraphicspackagepower averagegraphicspackagepower",
      "pwr powerusage powerconsumption boardpower watts", Metric::Power},
-    {"power_limit", Power, "W", "pmlmt eplmt enforcedpowerlimit", "powercap", Metric::PowerLimit},
+    {"power_limit", Power, "W", "pmlmt eplmt enforcedpowerlimit maxgraphicspackagepower", "powercap",
+     Metric::PowerLimit},
     {"energy", Energy, "mJ", "totec totalenergyconsumption", "totalenergy energytotal energycounter", Metric::Energy},
-    {"temperature", Temperature, "C", "tmptr gtemp temperaturegpu", "temp", Metric::Temperature},
-    {"sm_clock", Frequency, "MHz", "smclk pclk clockssm clockscurrentsm", "clocksm", Metric::SmClock},
+    {"temperature", Temperature, "C", "tmptr gtemp temperaturegpu hotspot hotspottemperature temperaturesensorjunction",
+     "temp temperaturesensoredge", Metric::Temperature},
+    {"sm_clock", Frequency, "MHz", "smclk pclk clockssm clockscurrentsm gfxclk gfx0clk", "clocksm", Metric::SmClock},
     {"clock_events", None, "", "dvcctr clockthrottlereasons clocksthrottlereasonsactive clockseventreasonsactive",
      "throttlereasons", Metric::ClockEvents},
     {"nvlink_tx", Rate, "B/s", "nvltx", "nvlinktransmit", Metric::NvlinkTransmitRate},
@@ -56,7 +61,7 @@ constexpr Quantity kQuantities[] = {
     {"network_rate", Rate, "", "", ""},
     {"io_rate", Rate, "", "", ""},
     {"cpu_busy", Share, "", "", "cpuutil cpuutilization cpuutilisation cpuusage"},
-    {"memory_free", Memory, "MiB", "fbfre fbfree", "memfree freememory freemem vramfree"},
+    {"memory_free", Memory, "MiB", "fbfre fbfree", "memfree freememory freemem vramfree freevram"},
 };
 static_assert(std::size(kQuantities) == kSlots);
 
@@ -69,8 +74,9 @@ struct Key {
 };
 
 constexpr Key kKeys[] = {
-    {"time", Role::Time, "t elapsed elapsedtime timeelapsed relativetime flooredrelativetime reltime seconds uptime",
-     "ts", "timestamp datetime epoch epochtime unixtime unixtimestamp timeutc timestamputc sampletime walltime"},
+    {"time", Role::Time,
+     "t elapsed elapsedtime timeelapsed relativetime flooredrelativetime reltime runtime seconds uptime", "ts",
+     "timestamp datetime epoch epochtime unixtime unixtimestamp timeutc timestamputc sampletime walltime"},
     {"date", Role::Date, "", "day"},
     {"host", Role::Host, "instance machine server", "node nodeid producername", "hostname nodename"},
     {"gpu", Role::Gpu, "index idx id", "device deviceid deviceindex card entity entityid minornumber",
@@ -78,9 +84,9 @@ constexpr Key kKeys[] = {
     {"uuid", Role::Uuid, "", "gpuuuid"},
     {"pci", Role::Pci, "", "pcibusid busid gpubusid"},
     {"mig_instance", Role::Instance, "", "gpuiid gpuinstance gpuinstanceid"},
-    {"model", Role::Model, "name", "modelname", "gpuname gpumodel gputype devicename productname dvnam"},
+    {"model", Role::Model, "name", "modelname", "gpuname gpumodel gputype devicename productname dvnam cardseries"},
     {"job", Role::Job, "", "jobid slurmjobid"},
-    {"metric", Role::Metric, "", "metricname field fieldname"},
+    {"metric", Role::Metric, "key", "metricname field fieldname"},
     {"value", Role::Value, "", "metricvalue"},
     {"ignore", Role::Ignored, "", ""},
 };
@@ -263,9 +269,13 @@ std::vector<Meaning> meanings_of(const Strings& headings, const Mappings& mappin
   };
   // In `nvidia-smi dmon`, "sm" is the plain utilisation and not the SMs' activity.
   const bool is_smi_dmon = std::ranges::any_of(headings, is_named("mem"));
+  // In `rocm-smi`, a node is the driver's number for the GPU.
+  const bool is_rocm_smi =
+      std::ranges::any_of(headings, is_named("Node ID")) && std::ranges::any_of(headings, is_named("device"));
   std::vector<Meaning> meanings;
   for (const auto& heading : headings) {
     Meaning& meaning = meanings.emplace_back(meaning_of(heading, meanings.size() + 1, mappings));
+    if (is_rocm_smi && heading == "Node ID" && meaning.rank != Rank::Mapped) meaning = {};
     if (is_smi_dmon && is_named("sm")(heading) && meaning.rank != Rank::Mapped)
       meaning = reading(slot_of(Channel::Utilization), Rank::Vendor, "percent");
   }

@@ -2,7 +2,7 @@
 
 #include "base/tabular/cells.hpp"
 #include "base/tabular/numbers.hpp"
-#include "io/import/telemetry/table.hpp"
+#include "io/import/telemetry/wide_table.hpp"
 
 namespace gpuward::importer {
 namespace {
@@ -55,8 +55,14 @@ std::optional<Header> header_with(std::string_view line, char delimiter, const M
   std::erase_if(by_name, [](const Mapping& mapping) { return to_number<size_t>(mapping.column).has_value(); });
   const auto meanings = meanings_of(header.headings, by_name);
   const auto count = [&](Role role) { return static_cast<size_t>(std::ranges::count(meanings, role, &Meaning::role)); };
-  header.recognised = meanings.size() - count(Role::Ignored);
-  const bool names_a_reading = count(Role::Reading) > 0 || (count(Role::Metric) > 0 && count(Role::Value) > 0);
+  // Among spaces, a title's words such as "GPU0" are no columns.
+  const auto of_gpus =
+      delimiter == ' ' ? 0 : static_cast<size_t>(std::ranges::count_if(header.headings, [](const auto& each) {
+        return split_wide_name(each).has_value();
+      }));
+  header.recognised = meanings.size() - count(Role::Ignored) + of_gpus;
+  const bool names_a_reading = count(Role::Reading) > 0 || (of_gpus > 0 && header.recognised > 1) ||
+                               (count(Role::Metric) > 0 && count(Role::Value) > 0);
   return names_a_reading ? std::optional(header) : std::nullopt;
 }
 
