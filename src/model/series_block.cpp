@@ -10,9 +10,19 @@ std::string_view label_of(const LabelSet& labels, std::string_view name) {
   return found == labels.end() ? std::string_view() : found->second;
 }
 
+uint64_t hash_of(const LabelSet& labels) {
+  uint64_t hash = 0;
+  for (const auto& [name, value] : labels) hash = hash_with(hash_with(hash, name), value);
+  return hash;
+}
+
 // Dividing gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
 double from_steps(int64_t steps, double step) {
   return step < 1 ? static_cast<double>(steps) / (1 / step) : static_cast<double>(steps) * step;
+}
+
+void from_steps(std::span<const uint64_t> steps, double step, double* values) {
+  for (const uint64_t each : steps) *values++ = from_steps(static_cast<int64_t>(each), step);
 }
 
 int64_t to_steps(double value, double step) {
@@ -22,9 +32,9 @@ int64_t to_steps(double value, double step) {
 }
 
 Block clipped(Block block, int64_t from_ms, int64_t to_ms) {
-  const auto times = block.times_ms;
   const auto is_inside = [&](int64_t time) { return time >= from_ms && time <= to_ms; };
-  if (std::ranges::all_of(times, is_inside)) return block;
+  if (std::ranges::all_of(block.times_ms, is_inside)) return block;
+  const auto times = block.times_ms;
   const auto clip = [&](auto& values) {
     size_t kept = 0;
     for (size_t i = 0; i < times.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -15,6 +16,12 @@ using LabelSet = std::vector<std::pair<std::string, std::string>>;
 
 std::string_view label_of(const LabelSet& labels, std::string_view name);
 
+// Identifies a series in a table that would otherwise hold millions of labels. Equal arguments give equal hashes.
+inline uint64_t hash_with(uint64_t hash, std::string_view text) {
+  return (hash ^ std::hash<std::string_view>()(text)) * 0x9e3779b97f4a7c15 + 1;
+}
+uint64_t hash_of(const LabelSet& labels);
+
 // A block describes itself, so that it can be kept by a hub that does not know its metrics.
 struct Family {
   std::string name;
@@ -24,6 +31,7 @@ struct Family {
 };
 
 double from_steps(int64_t steps, double step);
+void from_steps(std::span<const uint64_t> steps, double step, double* values);
 int64_t to_steps(double value, double step);
 
 struct Column {

@@ -26,12 +26,14 @@ struct Session {
   std::string name;
   std::string cluster;
   std::string version;
+  std::string time_zone;
 };
 void json_fields(Session& s, auto&& field) {
   field("role", s.role);
   field("name", s.name);
   field("cluster", s.cluster);
   field("version", s.version);
+  field("time_zone", s.time_zone);
 }
 
 struct GpuSummary {

@@ -198,7 +198,7 @@ class Decoder {
 
   void get_column(pbf_reader message) {
     Column column;
-    std::vector<uint32_t> runs;
+    runs_.clear();
     std::optional<pbf_reader> numbers;
     while (next_field(message, [](uint32_t tag) { return tag <= kPartNumber ? kVarint : kBytes; })) {
       if (message.tag() == kFamilyNumber) {
@@ -206,7 +206,7 @@ class Decoder {
       } else if (message.tag() == kPartNumber) {
         column.part = message.get_uint32();
       } else if (message.tag() == kRuns) {
-        for (const uint32_t run : message.get_packed_uint32()) runs.push_back(run);
+        for (const uint32_t run : message.get_packed_uint32()) runs_.push_back(run);
       } else if (message.tag() == kNumbers) {
         numbers = message.get_message();
       } else {
@@ -219,16 +219,17 @@ class Decoder {
     require((block_.columns.size() + 1) * std::max<size_t>(count_, 64) <= kMaxValues, "it has too many values");
 
     get_part(column.part);
-    if (runs.empty()) runs = {static_cast<uint32_t>(count_)};
+    if (runs_.empty()) runs_ = {static_cast<uint32_t>(count_)};
     size_t present = 0, absent = 0;
-    for (size_t i = 0; i < runs.size(); ++i) (i % 2 == 0 ? present : absent) += runs[i];
+    for (size_t i = 0; i < runs_.size(); ++i) (i % 2 == 0 ? present : absent) += runs_[i];
     require(present + absent == count_, "a series has the wrong length");
     get_numbers(*numbers, present, numbers_);
     const double step = block_.families[column.family].step;
     column.values.resize(count_, NAN);
-    for (size_t i = 0, to = 0, from = 0; i < runs.size(); to += runs[i++]) {
-      for (size_t k = 0; i % 2 == 0 && k < runs[i]; ++k)
-        column.values[to + k] = from_steps(static_cast<int64_t>(numbers_[from++]), step);
+    for (size_t i = 0, to = 0, from = 0; i < runs_.size(); to += runs_[i++]) {
+      if (i % 2 != 0) continue;
+      from_steps(std::span(numbers_).subspan(from, runs_[i]), step, column.values.data() + to);
+      from += runs_[i];
     }
     block_.columns.push_back(std::move(column));
   }
@@ -239,6 +240,7 @@ class Decoder {
   std::vector<bool> is_wanted_;
   std::vector<pbf_reader> unread_parts_;
   Numbers numbers_;
+  std::vector<uint32_t> runs_;
 };
 
 }  // namespace

@@ -41,65 +41,61 @@ std::vector<MigProfile> profiles_of(const std::string& model, double total_gib) 
 
 std::string percent_text(double ratio) { return fmt::format("{:.0f}%", 100 * ratio); }
 
-struct Saving {
-  const JobLoad* load;
-  std::string kind, change, evidence;
-  std::optional<double> gpu_hours, kwh, money;
-};
+using Amounts = Advisor::Amounts;
+// Takes a saving. The last argument gives its change and its evidence, and is called only if they will be shown.
+using Texts = std::pair<std::string, std::string>;
+using Offer = std::function<void(std::string_view kind, const Amounts&, const std::function<Texts()>&)>;
 
 // `share` of the job's price would be saved.
-Saving saving_of(const JobLoad& load, const CostSettings& cost, std::string kind, std::string change,
-                 std::string evidence, double share) {
+Amounts share_of(const JobLoad& load, const CostSettings& cost, double share) {
   const double hours = share * *load.summary.gpu_hours;
   const auto rate = rate_of(load.summary.gpu_model, cost);
-  Saving saving{.load = &load, .kind = std::move(kind), .change = std::move(change), .evidence = std::move(evidence)};
-  saving.gpu_hours = hours;
-  if (rate) saving.money = hours * *rate;
-  return saving;
+  return {.money = rate ? std::optional(hours * *rate) : std::nullopt, .gpu_hours = hours};
 }
 
-std::optional<Saving> smaller_gpu(const JobLoad& load, const CostSettings& cost) {
+void offer_smaller_gpu(const JobLoad& load, const CostSettings& cost, const Offer& offer) {
   const report::Summary& s = load.summary;
-  if (s.gpus != 1 || s.duration_s < kShortestJob || !s.peak_memory_mib || !s.memory_total_mib || s.mig)
-    return std::nullopt;
-  const std::string peak =
-      fmt::format("peak {:.1f} of {:.0f} GiB", *s.peak_memory_mib / 1024, *s.memory_total_mib / 1024);
+  if (s.gpus != 1 || s.duration_s < kShortestJob || !s.peak_memory_mib || !s.memory_total_mib || s.mig) return;
+  const auto peak = [&] {
+    return fmt::format("peak {:.1f} of {:.0f} GiB", *s.peak_memory_mib / 1024, *s.memory_total_mib / 1024);
+  };
   if (const auto profile = right_size(s)) {
-    return saving_of(
-        load, cost, "mig", "use a " + profile->name,
-        fmt::format("{}; {} at most {} for 95% of the time", peak, s.sm_active_p95 ? "SMs active" : "utilisation",
-                    percent_text(s.sm_active_p95 ? *s.sm_active_p95 : *s.utilization_p95)),
-        1 - std::max(profile->compute / 7.0, profile->memory / 8.0));
+    return offer("mig", share_of(load, cost, 1 - std::max(profile->compute / 7.0, profile->memory / 8.0)), [&] {
+      return Texts(
+          "use a " + profile->name,
+          fmt::format("{}; {} at most {} for 95% of the time", peak(), s.sm_active_p95 ? "SMs active" : "utilisation",
+                      percent_text(s.sm_active_p95 ? *s.sm_active_p95 : *s.utilization_p95)));
+    });
   }
   const double fitting = *s.memory_total_mib / std::max(kMemoryMargin * *s.peak_memory_mib, 1.0);
   const int replicas = static_cast<int>(std::min<double>(kMaxReplicas, fitting));
-  if (!s.utilization || *s.utilization >= kBurstyUtilization || replicas < 2) return std::nullopt;
-  return saving_of(load, cost, "time-slicing", fmt::format("share a GPU {} ways", replicas),
-                   fmt::format("{}; utilisation {} on average", peak, percent_text(*s.utilization)),
-                   1 - 1.0 / replicas);
+  if (!s.utilization || *s.utilization >= kBurstyUtilization || replicas < 2) return;
+  offer("time-slicing", share_of(load, cost, 1 - 1.0 / replicas), [&] {
+    return Texts(fmt::format("share a GPU {} ways", replicas),
+                 fmt::format("{}; utilisation {} on average", peak(), percent_text(*s.utilization)));
+  });
 }
 
-std::optional<Saving> spot(const JobLoad& load, const CostSettings& cost) {
+void offer_spot(const JobLoad& load, const CostSettings& cost, const Offer& offer) {
   const bool is_declared =
       matches_any(cost.restartable, load.job.account) || matches_any(cost.restartable, load.job.name);
-  if (!is_declared || cost.checkpoint_s > cost.spot_warning_s || load.summary.duration_s < kShortestJob)
-    return std::nullopt;
+  if (!is_declared || cost.checkpoint_s > cost.spot_warning_s || load.summary.duration_s < kShortestJob) return;
   // The warning leaves time for a checkpoint, so no work is lost.
   const double between = cost.spot_lifetime_h * kHour / std::max(1, load.summary.nodes.value_or(1));
   const double productive = 1 - (cost.checkpoint_s + cost.restart_s) / between;
-  if (productive <= 1 - cost.spot_discount) return std::nullopt;
-  Saving saving = saving_of(load, cost, "spot", "run on spot capacity",
-                            fmt::format("declared restartable; interrupted every {}, it stays {} productive",
-                                        duration_text(between), percent_text(productive)),
-                            1 - (1 - cost.spot_discount) / productive);
-  saving.gpu_hours.reset();  // Spot capacity lowers the price, not the hours.
-  return saving;
+  if (productive <= 1 - cost.spot_discount) return;
+  // Spot capacity lowers the price, not the hours.
+  offer("spot", {.money = share_of(load, cost, 1 - (1 - cost.spot_discount) / productive).money}, [&] {
+    return Texts("run on spot capacity",
+                 fmt::format("declared restartable; interrupted every {}, it stays {} productive",
+                             duration_text(between), percent_text(productive)));
+  });
 }
 
-std::optional<Saving> power_cap(const JobLoad& load, const CostSettings& cost, double ratio) {
+void offer_power_cap(const JobLoad& load, const CostSettings& cost, double ratio, const Offer& offer) {
   const report::Summary& s = load.summary;
   const auto samples = static_cast<double>(std::reduce(s.power_histogram.begin(), s.power_histogram.end()));
-  if (!s.power_limit_w || samples == 0 || s.mig) return std::nullopt;
+  if (!s.power_limit_w || samples == 0 || s.mig) return;
   const double cap = ratio * *s.power_limit_w;
   double time_above = 0, watts_above = 0;
   for (size_t bin = 0; bin < s.power_histogram.size(); ++bin) {
@@ -108,15 +104,12 @@ std::optional<Saving> power_cap(const JobLoad& load, const CostSettings& cost, d
     time_above += share;
     watts_above += share * excess;
   }
-  if (time_above < 0.05) return std::nullopt;
+  if (time_above < 0.05) return;
   const double kwh = watts_above * *s.gpu_hours / 1000;
-  return Saving{.load = &load,
-                .kind = "power-cap",
-                .change = fmt::format("cap at {:.0f} W", cap),
-                .evidence = fmt::format("above it {} of the time, with a limit of {:.0f} W", percent_text(time_above),
-                                        *s.power_limit_w),
-                .kwh = kwh,
-                .money = cost.kwh ? std::optional(kwh * *cost.kwh) : std::nullopt};
+  offer("power-cap", {.money = cost.kwh ? std::optional(kwh * *cost.kwh) : std::nullopt, .kwh = kwh}, [&] {
+    return Texts(fmt::format("cap at {:.0f} W", cap), fmt::format("above it {} of the time, with a limit of {:.0f} W",
+                                                                  percent_text(time_above), *s.power_limit_w));
+  });
 }
 
 std::vector<std::pair<std::string, std::string>> assumptions(const CostSettings& cost, const PowerSettings& power) {
@@ -141,7 +134,11 @@ std::vector<std::pair<std::string, std::string>> assumptions(const CostSettings&
 std::optional<MigProfile> right_size(const report::Summary& s) {
   const auto compute = s.sm_active_p95 ? s.sm_active_p95 : s.utilization_p95;
   if (!compute || !s.peak_memory_mib || !s.memory_total_mib) return std::nullopt;
-  for (const auto& profile : profiles_of(s.gpu_model, *s.memory_total_mib / 1024)) {
+  // A fleet has few models and many jobs.
+  thread_local std::map<std::pair<std::string, double>, std::vector<MigProfile>> known;
+  const auto [entry, is_new] = known.try_emplace({s.gpu_model, std::round(*s.memory_total_mib)});
+  if (is_new) entry->second = profiles_of(s.gpu_model, *s.memory_total_mib / 1024);
+  for (const auto& profile : entry->second) {
     if (profile.usable_gib * 1024 >= kMemoryMargin * *s.peak_memory_mib && profile.compute / 7.0 >= *compute &&
         profile.memory / 8.0 >= s.dram_active_p95.value_or(0))
       return profile;
@@ -149,26 +146,36 @@ std::optional<MigProfile> right_size(const report::Summary& s) {
   return std::nullopt;
 }
 
-View advise(const std::vector<JobLoad>& jobs, const Period& period, const CostSettings& cost,
-            const PowerSettings& power) {
-  std::vector<Saving> savings;
-  for (const auto& load : jobs) {
-    if (!load.summary.gpu_hours) continue;
-    for (auto& each : std::array{smaller_gpu(load, cost), spot(load, cost), power_cap(load, cost, power.ratio)}) {
-      if (each) savings.push_back(std::move(*each));
+void Advisor::add(const JobLoad& load) {
+  ++jobs_;
+  if (!load.summary.gpu_hours) return;
+  const Offer offer = [&](std::string_view kind, const Amounts& amounts, const std::function<Texts()>& describe) {
+    auto& [count, total] = totals_[kind];
+    ++count;
+    for (const auto member : {&Amounts::money, &Amounts::gpu_hours, &Amounts::kwh}) {
+      if (amounts.*member) total.*member = (total.*member).value_or(0) + *(amounts.*member);
     }
-  }
-  std::ranges::stable_sort(savings, std::greater(),
-                           [](const Saving& s) { return std::tuple(s.money, s.gpu_hours, s.kwh); });
+    if (largest_.size() == kMaxAdviceRows && amounts <= largest_.back().amounts) return;
+    auto [change, evidence] = describe();
+    largest_.insert(std::ranges::upper_bound(largest_, amounts, std::greater(), &Saving::amounts),
+                    {kind, amounts, std::move(change), std::move(evidence), load.job.display_id(), load.job.account});
+    if (largest_.size() > kMaxAdviceRows) largest_.pop_back();
+  };
+  offer_smaller_gpu(load, cost_, offer);
+  offer_spot(load, cost_, offer);
+  offer_power_cap(load, cost_, power_.ratio, offer);
+}
 
+View Advisor::view(const Period& period) const {
+  size_t savings = 0;
+  for (const auto& [kind, total] : totals_) savings += static_cast<size_t>(total.first);
   Zone zone;
-  View view{fmt::format("{} among {} that ended{}.",
-                        savings.empty() ? "No saving" : counted(savings.size(), "possible saving"),
-                        counted(jobs.size(), "job"), period_text(period, zone))};
-  view.figure({"jobs", "Jobs", Kind::Exact}, jobs.size());
+  View view{fmt::format("{} among {} that ended{}.", savings == 0 ? "No saving" : counted(savings, "possible saving"),
+                        counted(jobs_, "job"), period_text(period, zone))};
+  view.figure({"jobs", "Jobs", Kind::Exact}, jobs_);
   const Column saved[] = {{"saved_gpu_hours", "Saves GPU-hours", Kind::Hours},
                           {"saved_kwh", "Saves kWh, at most", Kind::Hours},
-                          {"saved_cost", std::string(trim("Saves " + cost.currency)), Kind::Money}};
+                          {"saved_cost", std::string(trim("Saves " + cost_.currency)), Kind::Money}};
   Sheet& rows = view.sheet("rows", "The largest savings",
                            {{"job", "Job", Kind::Job},
                             {"account", "Account"},
@@ -178,22 +185,16 @@ View advise(const std::vector<JobLoad>& jobs, const Period& period, const CostSe
                             saved[1],
                             saved[2],
                             {"evidence", "Evidence"}});
-  for (const auto& s : std::span(savings).first(std::min(savings.size(), kMaxAdviceRows)))
-    rows.add(
-        {s.load->job.display_id(), s.load->job.account, s.kind, s.change, s.gpu_hours, s.kwh, s.money, s.evidence});
+  for (const auto& [kind, amounts, change, evidence, job, account] : largest_)
+    rows.add({job, account, kind, change, amounts.gpu_hours, amounts.kwh, amounts.money, evidence});
 
   Sheet& kinds = view.sheet("kinds", "Total by kind",
                             {{"kind", "Kind"}, {"jobs", "Jobs", Kind::Count}, saved[0], saved[1], saved[2]});
-  for (const auto& [kind, text] : assumptions(cost, power)) {
-    const auto total = [&, &wanted = kind](std::optional<double> Saving::* member) {
-      std::optional<double> sum;
-      for (const auto& s : savings) {
-        if (s.kind == wanted && s.*member) sum = sum.value_or(0) + *(s.*member);
-      }
-      return sum;
-    };
-    const auto count = std::ranges::count(savings, kind, &Saving::kind);
-    if (count > 0) kinds.add({kind, count, total(&Saving::gpu_hours), total(&Saving::kwh), total(&Saving::money)});
+  for (const auto& [kind, text] : assumptions(cost_, power_)) {
+    if (const auto found = totals_.find(kind); found != totals_.end()) {
+      const auto& [count, total] = found->second;
+      kinds.add({kind, count, total.gpu_hours, total.kwh, total.money});
+    }
     view.notes.push_back(fmt::format("{}: {}", kind, text));
   }
   if (kinds.rows.size() > 1)

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "analysis/report_card/gpu_tally.hpp"
 
 namespace gpuward::report {
@@ -11,12 +9,8 @@ class Balance {
  public:
   explicit Balance(double idle_ratio) : idle_ratio_(idle_ratio) {}
 
-  void add_gpu(Figure mean, const std::vector<Minute>& minutes) {
-    Spread own;
-    for (const auto& minute : minutes) {
-      own.add(minute.mean);
-      minutes_[minute.number].add(minute.mean);
-    }
+  // `own` is the spread of its minutes' means.
+  void add_gpu(Figure mean, const Spread& own) {
     means_.push_back(mean);
     temporal_.push_back(own.max >= idle_ratio_ ? Figure(1 - evenness(own)) : std::nullopt);
   }
@@ -29,9 +23,9 @@ class Balance {
     for (const auto mean : means_) spread.add(mean);
     return is_busy() && spread.mean.count > 1 ? Figure(evenness(spread)) : std::nullopt;
   }
-  Figure spatial_imbalance() const {
+  Figure spatial_imbalance(const MinuteSpreads& minutes) const {
     Mean<> imbalance;
-    for (const auto& [number, gpus] : minutes_) {
+    for (const auto& [number, gpus] : minutes) {
       if (gpus.max >= idle_ratio_ && gpus.mean.count > 1) imbalance.add(1 - evenness(gpus));
     }
     return imbalance.value();
@@ -45,7 +39,6 @@ class Balance {
 
   double idle_ratio_;
   Figures means_, temporal_;
-  std::map<int64_t, Spread> minutes_;
 };
 
 }  // namespace gpuward::report

@@ -28,6 +28,16 @@ bool comes_before(const GpuIdentity& a, const GpuIdentity& b) {
   return a.node == b.node ? place(a) < place(b) : NaturalOrder()(a.node, b.node);
 }
 
+// Sorting makes the card independent of which GPU's rows came first.
+std::vector<size_t> in_closing_order(const std::vector<std::unique_ptr<GpuTally>>& tallies) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < tallies.size(); ++i) {
+    if (tallies[i] && tallies[i]->samples > 0) order.push_back(i);
+  }
+  std::ranges::stable_sort(order, comes_before, [&](size_t i) -> const auto& { return tallies[i]->watch.gpu(); });
+  return order;
+}
+
 }  // namespace
 
 struct CardBuilder::State {
@@ -38,7 +48,7 @@ struct CardBuilder::State {
         by_sm(settings.idle_ratio),
         communication(subject.origin) {}
 
-  void close(GpuTally& tally, double end);
+  void close(const GpuTally& tally, double end);
   GpuCard describe(const GpuTally& tally, const Symptoms& found) const;
   void summarize(Summary& summary) const;
   void judge_balance(Card& card);
@@ -47,9 +57,9 @@ struct CardBuilder::State {
   }
   bool is_timed() const { return subject.clock != Clock::None; }
 
-  const Subject subject;
-  const Settings settings;
-  std::vector<std::unique_ptr<GpuTally>> tallies;  // Null once closed.
+  Subject subject;
+  Settings settings;
+  JobMinutes minutes;
 
   // The remaining members accumulate the closed GPUs.
   std::vector<GpuCard> gpus;
@@ -96,7 +106,7 @@ GpuCard CardBuilder::State::describe(const GpuTally& tally, const Symptoms& foun
           .nccl_wait = tally.mean(NcclWait)};
 }
 
-void CardBuilder::State::close(GpuTally& tally, double end) {
+void CardBuilder::State::close(const GpuTally& tally, double end) {
   const Symptoms& found = symptoms.emplace_back(tally.watch.symptoms());
   const GpuCard& gpu = gpus.emplace_back(describe(tally, found));
   const Channel signal = tally.utilization_channel();
@@ -125,6 +135,7 @@ void CardBuilder::State::close(GpuTally& tally, double end) {
     energy_sources.insert(tally.energy()->from_counter ? "counter" : "power");
   }
 
+  tally.add_open_minute(minutes);
   by_utilization.add_gpu(gpu.utilization, tally.minutes(signal));
   by_sm.add_gpu(gpu.sm_active, tally.minutes(SmActive));
   const double interval = tally.interval() > 0 ? *tally.interval() : 1;
@@ -182,7 +193,7 @@ void CardBuilder::State::judge_balance(Card& card) {
   summary.balance_source = &balance == &by_sm ? "sm_active" : summary.utilization_source;
   summary.load_balance = balance.load_balance();
   if (is_timed()) {
-    summary.spatial_imbalance = balance.spatial_imbalance();
+    summary.spatial_imbalance = balance.spatial_imbalance(&balance == &by_sm ? minutes.sm_active : minutes.utilization);
     summary.temporal_imbalance = std::ranges::max(balance.temporal_imbalances());
     for (size_t i = 0; i < gpus.size(); ++i) gpus[i].temporal_imbalance = balance.temporal_imbalances()[i];
   }
@@ -195,21 +206,28 @@ CardBuilder::CardBuilder(CardBuilder&&) noexcept = default;
 CardBuilder::~CardBuilder() = default;
 
 size_t CardBuilder::open_gpu(GpuIdentity identity) {
-  state_->tallies.push_back(std::make_unique<GpuTally>(identity, state_->subject.origin, state_->settings));
-  return state_->tallies.size() - 1;
+  tallies_.push_back(std::make_unique<GpuTally>(identity, state_->subject.origin, state_->settings));
+  return tallies_.size() - 1;
 }
 
-void CardBuilder::add(size_t gpu, const Row& row) { state_->tallies[gpu]->add(row); }
+void CardBuilder::add(size_t gpu, const Row& row) { tallies_[gpu]->add(row, state_->minutes); }
 
 void CardBuilder::close_gpus(double end) {
-  std::vector<std::unique_ptr<GpuTally>> open;
-  for (auto& tally : state_->tallies) {
-    if (tally && tally->samples > 0) open.push_back(std::move(tally));
-    tally.reset();
+  for (const size_t gpu : in_closing_order(tallies_)) state_->close(*std::exchange(tallies_[gpu], nullptr), end);
+}
+
+void CardBuilder::for_each_open_gpu(const std::function<void(const GpuTally&)>& visit) const {
+  for (const auto& tally : tallies_) {
+    if (tally) visit(*tally);
   }
-  // Sorting makes the card independent of which GPU's rows came first.
-  std::ranges::stable_sort(open, comes_before, [](const auto& tally) -> const auto& { return tally->watch.gpu(); });
-  for (auto& tally : open) state_->close(*std::exchange(tally, nullptr), end);
+}
+
+CardBuilder CardBuilder::closed_copy(Subject subject, double end) const {
+  CardBuilder copy({}, {});
+  *copy.state_ = *state_;
+  copy.state_->subject = std::move(subject);
+  for (const size_t gpu : in_closing_order(tallies_)) copy.state_->close(*tallies_[gpu], end);
+  return copy;
 }
 
 CommunicationTally& CardBuilder::communication() { return state_->communication; }
@@ -217,7 +235,7 @@ CommunicationTally& CardBuilder::communication() { return state_->communication;
 Card CardBuilder::finish() {
   State& all = *state_;
   double end = all.subject.origin;
-  for (const auto& tally : all.tallies) end = tally && tally->samples > 0 ? std::max(end, tally->last) : end;
+  for (const auto& tally : tallies_) end = tally && tally->samples > 0 ? std::max(end, tally->last) : end;
   close_gpus(end);
 
   Card card{.title = all.subject.title, .job = all.subject.job, .is_final = all.subject.is_final};
@@ -226,6 +244,7 @@ Card CardBuilder::finish() {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, comes_before, [&](size_t gpu) -> const auto& { return all.symptoms[gpu].gpu; });
   std::vector<Symptoms> symptoms;
+  symptoms.reserve(order.size());
   for (const size_t gpu : order) symptoms.push_back(all.symptoms[gpu]);
   card.findings = judge_symptoms(symptoms, all.subject, all.settings, Horizon::WholeJob);
   all.judge_balance(card);

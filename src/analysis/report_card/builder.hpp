@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "analysis/report_card/card.hpp"
@@ -27,7 +28,9 @@ struct Subject {
   Findings events{};  // What happened to the hardware meanwhile.
 };
 
-// Builds a card in one pass, keeping about 100 KB for each open GPU and 50 bytes a GPU-minute. Not thread-safe.
+class GpuTally;
+
+// Builds a card in one pass, keeping at most 40 KB for each open GPU, and 200 bytes a minute. Not thread-safe.
 class CardBuilder {
  public:
   CardBuilder(Subject subject, Settings settings);
@@ -42,11 +45,17 @@ class CardBuilder {
   void close_gpus(double end);
   CommunicationTally& communication();
 
+  void for_each_open_gpu(const std::function<void(const GpuTally&)>& visit) const;
+
+  // Returns a builder whose GPUs are all closed, so that a card can be made while this one goes on. `subject` must have
+  // the same origin.
+  CardBuilder closed_copy(Subject subject, double end) const;
   Card finish();
 
  private:
   struct State;
   std::unique_ptr<State> state_;
+  std::vector<std::unique_ptr<GpuTally>> tallies_;  // Null once closed.
 };
 
 }  // namespace gpuward::report

@@ -492,8 +492,6 @@ void json_fields(Card& c, auto&& field) {
 
 // Decoding fails on malformed JSON, and on a card of an unsupported version.
 std::string encode_card(const Card& card, bool indented = false);
-Result<Card> decode_card(const std::string& text);
-std::string encode_summary(const Summary& summary);
-Result<Summary> decode_summary(const std::string& text);
+Result<Card> decode_card(std::string_view text);
 
 }  // namespace gpuward::report

@@ -9,7 +9,7 @@ GpuTally::GpuTally(const GpuIdentity& gpu, double origin, const Settings& settin
   peaks_.fill(-std::numeric_limits<double>::infinity());
 }
 
-void GpuTally::add(const Row& as_read) {
+void GpuTally::add(const Row& as_read, JobMinutes& job) {
   const Row& row = profiling_.cleaned(as_read);
   if (samples++ == 0) {
     first = row.time;
@@ -23,8 +23,13 @@ void GpuTally::add(const Row& as_read) {
   peak_nvlink = larger(peak_nvlink, sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]));
 
   const auto minute = static_cast<int64_t>((row.time - origin_) / kMinute);
-  if (windows_.empty() || windows_.back().number != minute) windows_.push_back({minute});
-  for (size_t i = 0; i < 3; ++i) windows_.back().means[i].add(row.values[i]);
+  if (minute != minute_) {
+    add_open_minute(job);
+    for (size_t i = 0; i < this_minute_.size(); ++i)
+      earlier_minutes_[i].add(std::exchange(this_minute_[i], {}).value());
+    minute_ = minute;
+  }
+  for (size_t i = 0; i < this_minute_.size(); ++i) this_minute_[i].add(row.values[i]);
 
   if (is_valid(row[PowerW])) {
     const Reading before = std::exchange(power_, {row.time, row[PowerW]});
@@ -52,13 +57,17 @@ Channel GpuTally::utilization_channel() const {
   return valid(EngineActive) > 0 && !is_mig_parent ? EngineActive : SmActive;
 }
 
-std::vector<Minute> GpuTally::minutes(Channel channel) const {
-  std::vector<Minute> minutes;
-  for (const auto& window : windows_) {
-    if (const auto mean = window.means.at(static_cast<size_t>(channel)).value())
-      minutes.push_back({window.number, *mean});
+void GpuTally::add_open_minute(JobMinutes& job) const {
+  for (const auto& [channel, into] :
+       {std::pair(utilization_channel(), &job.utilization), std::pair(SmActive, &job.sm_active)}) {
+    if (const auto mean = this_minute_.at(static_cast<size_t>(channel)).value()) (*into)[minute_].add(mean);
   }
-  return minutes;
+}
+
+Spread GpuTally::minutes(Channel channel) const {
+  Spread all = earlier_minutes_.at(static_cast<size_t>(channel));
+  all.add(this_minute_.at(static_cast<size_t>(channel)).value());
+  return all;
 }
 
 std::optional<Energy> GpuTally::energy() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <numeric>
 
 #include "analysis/report_card/activity.hpp"
@@ -10,10 +11,11 @@
 
 namespace gpuward::report {
 
-// A GPU's mean in one minute of the job.
-struct Minute {
-  int64_t number;
-  double mean;
+// How the GPUs' means are spread in each minute of a job.
+using MinuteSpreads = std::map<int64_t, Spread>;
+struct JobMinutes {
+  MinuteSpreads utilization;
+  MinuteSpreads sm_active;
 };
 
 struct Energy {
@@ -36,7 +38,7 @@ class LoadTally {
   // Returns the 95th percentile, rounded up to a percent, of one of the first four channels.
   Figure p95(Channel channel) const {
     const auto& counts = percents_.at(static_cast<size_t>(channel));
-    const int64_t all = std::reduce(counts.begin(), counts.end());
+    const int64_t all = std::reduce(counts.begin(), counts.end(), int64_t{0});
     size_t percent = 0;
     for (int64_t below = counts[0]; 20 * below < 19 * all;) below += counts[++percent];
     return all > 0 ? Figure(static_cast<double>(percent) / 100) : std::nullopt;
@@ -53,8 +55,8 @@ class LoadTally {
  private:
   static constexpr double kLastPowerBin = 119;
 
-  std::array<std::array<int64_t, 101>, 4> percents_{};
-  std::array<int64_t, static_cast<size_t>(kLastPowerBin) + 1> watts_{};
+  std::array<std::array<uint32_t, 101>, 4> percents_{};
+  std::array<uint32_t, static_cast<size_t>(kLastPowerBin) + 1> watts_{};
 };
 
 // Accumulates all that a card needs of one GPU. Rows must come in time order. Not thread-safe.
@@ -63,7 +65,9 @@ class GpuTally {
   // `settings` must outlive it.
   GpuTally(const GpuIdentity& gpu, double origin, const Settings& settings);
 
-  void add(const Row& row);
+  // Adds each minute to `job` as it ends.
+  void add(const Row& row, JobMinutes& job);
+  void add_open_minute(JobMinutes& job) const;
 
   Figure mean(Channel channel) const { return means_[static_cast<size_t>(channel)].value(); }
   Figure peak(Channel channel) const {
@@ -72,8 +76,8 @@ class GpuTally {
   int64_t valid(Channel channel) const { return static_cast<int64_t>(means_[static_cast<size_t>(channel)].count); }
   // The channel that stands for utilisation, whether or not it has values.
   Channel utilization_channel() const;
-  // `channel` must be the utilisation channel or SmActive.
-  std::vector<Minute> minutes(Channel channel) const;
+  // How its minutes' means are spread. `channel` must be the utilisation channel or SmActive.
+  Spread minutes(Channel channel) const;
   std::optional<Energy> energy() const;
   Figure interval() const { return intervals_.median(); }
   double covered_s() const { return intervals_.without_gaps().seconds; }
@@ -89,10 +93,6 @@ class GpuTally {
   LoadTally load;
 
  private:
-  struct Window {
-    int64_t number;
-    std::array<Mean<>, 3> means{};  // The first three channels.
-  };
   struct Reading {
     double time = 0;
     double value = kMissing;
@@ -104,7 +104,9 @@ class GpuTally {
   double origin_;
   Means<double, kChannels> means_;
   std::array<double, kChannels> peaks_;
-  std::vector<Window> windows_;
+  int64_t minute_ = 0;
+  std::array<Mean<>, 3> this_minute_{};  // Both have the first three channels.
+  std::array<Spread, 3> earlier_minutes_{};
   Intervals intervals_;
   Reading power_;
   Intervals joules_by_interval_;

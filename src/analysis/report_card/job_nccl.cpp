@@ -41,8 +41,7 @@ double total_of(const std::vector<double>& rises) {
 
 }  // namespace
 
-std::vector<double> Rises::of(const Counter& counter, std::span<const int64_t> times_ms,
-                              std::span<const double> values) {
+std::vector<double> Rises::of(uint64_t counter, std::span<const int64_t> times_ms, std::span<const double> values) {
   // A store that keeps fewer digits than a large counter has may give it back a little smaller than before.
   constexpr double kMinFall = 1e-6;
   auto& [last_ms, last] = last_[counter];
@@ -69,7 +68,7 @@ std::map<std::string, std::vector<double>> NcclWaits::shares(const series::Block
     is_instrumented = is_instrumented || metric != NcclInstrumented || total_of(column.values) > 0;
     if (metric != NcclTimedTime && metric != NcclWaitTime) return;
     add_to((metric == NcclTimedTime ? timed : waited)[std::string(label_of(labels, "uuid"))],
-           rises_.of({metric, labels}, block.times_ms, column.values));
+           rises_.of(series::hash_with(series::hash_of(labels), info(metric).name), block.times_ms, column.values));
   });
   for (auto& [uuid, shares] : waited) {
     const std::vector<double>& seconds = timed.try_emplace(uuid, shares.size(), kMissing).first->second;
@@ -85,24 +84,35 @@ const std::vector<Metric>& NcclTotals::metrics() {
   return kAll;
 }
 
-void NcclTotals::add(const series::Block& block) {
-  // A rank's counters continue under new labels when its GPU becomes known or changes, so those labels are dropped.
-  std::map<Rises::Counter, std::vector<double>> counters;
-  for_each_of_job(block, job_id_, metrics(), [&](Metric metric, series::LabelSet labels, const series::Column& column) {
-    if (metric == NcclStepTime) {
-      for (const double seconds : column.values) into_.add_step_time(seconds);
-      return;
-    }
-    std::erase_if(labels, [](const auto& label) { return label.first == "gpu" || label.first == "uuid"; });
-    add_to(counters[{metric, std::move(labels)}], column.values);
-  });
+void NcclTotals::add(const series::Block& block, report::CommunicationTally& into) {
+  struct Counter {
+    Metric metric;
+    const series::LabelSet* labels;
+    std::vector<double> values{};
+  };
+  std::map<uint64_t, Counter> counters;
+  for_each_of_job(block, job_id_, metrics(),
+                  [&](Metric metric, const series::LabelSet& labels, const series::Column& column) {
+                    if (metric == NcclStepTime) {
+                      for (const double seconds : column.values) into.add_step_time(seconds);
+                      return;
+                    }
+                    // A rank's counters continue under new labels when its GPU becomes known or changes, so those
+                    // labels are left out.
+                    uint64_t hash = series::hash_with(0, info(metric).name);
+                    for (const auto& [name, value] : labels) {
+                      if (name != "gpu" && name != "uuid") hash = series::hash_with(hash, value);
+                    }
+                    add_to(counters.try_emplace(hash, Counter{metric, &labels}).first->second.values, column.values);
+                  });
   std::map<Function, std::vector<Operations>> by_function;
-  for (const auto& [counter, values] : counters) {
-    const auto& [metric, labels] = counter;
-    ranks_.emplace(label_of(labels, "rank"));
-    const std::vector<double> rises = rises_.of(counter, block.times_ms, values);
+  for (const auto& [hash, counter] : counters) {
+    const Metric metric = counter.metric;
+    const series::LabelSet& labels = *counter.labels;
+    if (const auto rank = label_of(labels, "rank"); !ranks_.contains(rank)) ranks_.emplace(rank);
+    const std::vector<double> rises = rises_.of(hash, block.times_ms, counter.values);
     if (metric == NcclLost) {
-      into_.lost += total_of(rises);
+      into.lost += total_of(rises);
     } else if (metric == NcclSizeBucket) {
       up_to_size_[to_number<double>(label_of(labels, "le")).value_or(INFINITY)] += total_of(rises);
     } else {
@@ -115,16 +125,16 @@ void NcclTotals::add(const series::Block& block) {
   }
   for (const auto& [function, steps] : by_function) {
     for (size_t i = 0; i < steps.size(); ++i)
-      into_.add(function, static_cast<double>(block.times_ms[i]) / 1000, steps[i]);
+      into.add(function, static_cast<double>(block.times_ms[i]) / 1000, steps[i]);
   }
 }
 
-void NcclTotals::finish() {
-  into_.is_instrumented = true;
-  into_.ranks += static_cast<int>(ranks_.size());
+void NcclTotals::finish(report::CommunicationTally& into) const {
+  into.is_instrumented = true;
+  into.ranks += static_cast<int>(ranks_.size());
   double smaller = 0;
   for (const auto& [max_bytes, count] : up_to_size_)
-    into_.add_sizes(max_bytes, std::max(0.0, count - std::exchange(smaller, count)));
+    into.add_sizes(max_bytes, std::max(0.0, count - std::exchange(smaller, count)));
 }
 
 }  // namespace gpuward::hub

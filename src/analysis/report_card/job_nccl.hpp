@@ -11,13 +11,11 @@ namespace gpuward::hub {
 // Turns counters into increases. They restart at 0 with a job or an agent, so a first or lower value counts in full.
 class Rises {
  public:
-  using Counter = std::pair<Metric, series::LabelSet>;
-
-  // Returns the increase at each time, or NaN where there is no value.
-  std::vector<double> of(const Counter& counter, std::span<const int64_t> times_ms, std::span<const double> values);
+  // Returns the increase at each time, or NaN where there is no value. `counter` is the series' hash.
+  std::vector<double> of(uint64_t counter, std::span<const int64_t> times_ms, std::span<const double> values);
 
  private:
-  std::map<Counter, std::pair<int64_t, double>> last_;
+  std::unordered_map<uint64_t, std::pair<int64_t, double>> last_;
 };
 
 class NcclWaits {
@@ -37,16 +35,16 @@ class NcclTotals {
  public:
   static const std::vector<Metric>& metrics();
 
-  NcclTotals(std::string job_id, report::CommunicationTally& into) : job_id_(std::move(job_id)), into_(into) {}
+  explicit NcclTotals(std::string job_id) : job_id_(std::move(job_id)) {}
 
-  void add(const series::Block& block);
-  void finish();
+  void add(const series::Block& block, report::CommunicationTally& into);
+  // Adds what is known only of all the blocks together.
+  void finish(report::CommunicationTally& into) const;
 
  private:
   std::string job_id_;
-  report::CommunicationTally& into_;
   Rises rises_;
-  std::set<std::string> ranks_;
+  std::set<std::string, std::less<>> ranks_;
   std::map<double, double> up_to_size_;
 };
 

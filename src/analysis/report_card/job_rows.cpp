@@ -1,7 +1,6 @@
 #include "analysis/report_card/job_rows.hpp"
 
 #include <algorithm>
-#include <deque>
 
 namespace gpuward::hub {
 namespace {
@@ -67,7 +66,7 @@ struct JobRows::Source {
   report::GpuIdentity identity;
   bool is_shared = false;
   std::vector<std::pair<const Mapping*, std::span<const double>>> columns;
-  std::deque<std::vector<double>> rates;
+  std::vector<std::vector<double>> rates;
   std::vector<double> nccl_wait;
 
   std::optional<Row> row_at(size_t index) const {
@@ -87,16 +86,8 @@ const std::vector<Metric>& JobRows::metrics() {
   static const std::vector<Metric> kAll = [] {
     std::vector<Metric> all = NodeTraffic::metrics();
     all.insert(all.end(), {Metric::GpuInfo, Metric::GpuUp});
-    for (const auto& mapping : kMappings) all.push_back(mapping.metric);
-    return all;
-  }();
-  return kAll;
-}
-
-const std::vector<Metric>& JobRows::metrics_with_nccl() {
-  static const std::vector<Metric> kAll = [] {
-    std::vector<Metric> all = metrics();
     all.insert(all.end(), NcclWaits::metrics().begin(), NcclWaits::metrics().end());
+    for (const auto& mapping : kMappings) all.push_back(mapping.metric);
     return all;
   }();
   return kAll;
@@ -104,16 +95,17 @@ const std::vector<Metric>& JobRows::metrics_with_nccl() {
 
 std::vector<bool> JobRows::own_parts(const series::Block& block) {
   std::vector<bool> own(block.parts.size());
-  std::set<std::string_view> gpus;
   // An agent names the job of every GPU that has one. Only its series have GpuUp.
   bool names_jobs = std::ranges::count(block.families, info(Metric::GpuUp).name, &series::Family::name) > 0;
   for (size_t i = 0; i < own.size(); ++i) {
     const auto jobs = label_of(block.parts[i], "job_id");
-    own[i] = std::ranges::count(split(jobs, ','), claim_.job_id) > 0;
+    own[i] = contains(jobs, ",") ? std::ranges::count(split(jobs, ','), claim_.job_id) > 0 : jobs == claim_.job_id;
     names_jobs = names_jobs || !jobs.empty();
-    if (const auto uuid = label_of(block.parts[i], "uuid"); !uuid.empty()) gpus.insert(uuid);
   }
   if (names_jobs) return own;
+  std::set<std::string_view> gpus;
+  for (const auto& labels : block.parts) gpus.insert(label_of(labels, "uuid"));
+  gpus.erase("");
   const bool has_all = claim_.indices.empty() && claim_.gpus_per_node >= gpus.size();
   for (size_t i = 0; i < own.size(); ++i) {
     const std::string index(label_of(block.parts[i], "gpu")), file(label_of(block.parts[i], "device"));
@@ -129,15 +121,21 @@ std::map<JobRows::Key, JobRows::Source> JobRows::sources_in(const series::Block&
   for (const auto& family : block.families) mappings.push_back(mapping_of(family.name));
 
   std::map<Key, Source> sources;
+  std::vector<Source*> by_part(block.parts.size());
   std::map<std::string_view, const series::LabelSet*> infos;
   for (const auto& column : block.columns) {
     const series::LabelSet& labels = block.parts[column.part];
     const Mapping* mapping = mappings[column.family];
     if (block.families[column.family].name == info(Metric::GpuInfo).name) infos[label_of(labels, "uuid")] = &labels;
     if (!mapping || !own[column.part]) continue;
-    Source& source = sources[Key(label_of(labels, "uuid"), label_of(labels, "mig_instance"))];
-    source.identity.id.index = to_number<int>(label_of(labels, "gpu"));
-    source.is_shared = source.is_shared || contains(label_of(labels, "job_id"), ",");
+    if (!by_part[column.part]) {
+      Source& found = sources[Key(label_of(labels, "uuid"), label_of(labels, "mig_instance"))];
+      found.identity.id.index = to_number<int>(label_of(labels, "gpu"));
+      found.is_shared = found.is_shared || contains(label_of(labels, "job_id"), ",");
+      found.columns.reserve(std::size(kMappings));
+      by_part[column.part] = &found;
+    }
+    Source& source = *by_part[column.part];
     source.columns.emplace_back(mapping, column.values);
     if (mapping->as_rate) source.columns.back().second = source.rates.emplace_back(rates_.of(block, column));
   }

@@ -25,8 +25,6 @@ class JobRows {
   };
 
   static const std::vector<Metric>& metrics();
-  // Also lists the metrics that give the time inside NCCL.
-  static const std::vector<Metric>& metrics_with_nccl();
 
   JobRows(std::string node, Claim claim) : node_(std::move(node)), claim_(std::move(claim)) {}
 

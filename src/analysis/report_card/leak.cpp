@@ -2,10 +2,20 @@
 
 namespace gpuward::report {
 
+void MemoryFloor::bin_first_points() {
+  is_binned_ = true;
+  for (const auto& [offset, mib] : decltype(first_points_)(std::move(first_points_))) bins_.at(offset).merge({mib, 1});
+}
+
 std::optional<MemoryFloor::Floors> MemoryFloor::floors() const {
   if (!start_) return std::nullopt;
   const double judged = last_ - *start_ - warm_up();
   if (judged < 20 * kMinute) return std::nullopt;
+  if (!is_binned_) {
+    MemoryFloor binned = *this;
+    binned.bin_first_points();
+    return binned.floors();
+  }
   std::array<Cell, std::tuple_size_v<Floors>> tenths;
   uint64_t samples = 0;
   for (size_t i = 0; i < bins_.cells().size(); ++i) {

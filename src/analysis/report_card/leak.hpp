@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "analysis/report_card/tally.hpp"
 #include "base/time.hpp"
 
@@ -21,7 +23,9 @@ class MemoryFloor {
     if (!start_) start_ = time;
     last_ = time;
     latest_mib_ = used_mib;
-    bins_.at(time - *start_).merge({static_cast<float>(used_mib), 1});
+    if (is_binned_) return bins_.at(time - *start_).merge({static_cast<float>(used_mib), 1});
+    first_points_.emplace_back(time - *start_, static_cast<float>(used_mib));
+    if (first_points_.size() == kMaxFirstPoints) bin_first_points();
   }
 
   bool was_used() const { return start_.has_value(); }
@@ -39,12 +43,18 @@ class MemoryFloor {
   };
   using Floors = std::array<double, 10>;
 
+  // The bins take 8 KB, which is too much for each GPU of a file that has only a few rows.
+  static constexpr size_t kMaxFirstPoints = 128;
+
+  void bin_first_points();
   double warm_up() const { return std::max(5 * kMinute, (last_ - *start_) / 10); }
   std::optional<Floors> floors() const;
 
   std::optional<double> start_;
   double last_ = 0;
   double latest_mib_ = 0;
+  std::vector<std::pair<double, float>> first_points_;
+  bool is_binned_ = false;
   Bins<Cell> bins_{1024};
 };
 

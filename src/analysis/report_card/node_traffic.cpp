@@ -59,8 +59,9 @@ void count_size(std::string_view size, double count, Packets& packets) {
 }  // namespace
 
 std::vector<double> Rates::of(const series::Block& block, const series::Column& column, double* risen) {
-  auto& [last_ms, last] =
-      last_.try_emplace({block.families[column.family].name, block.parts[column.part]}, 0, kMissing).first->second;
+  const uint64_t hash =
+      series::hash_with(series::hash_of(block.parts[column.part]), block.families[column.family].name);
+  auto& [last_ms, last] = last_.try_emplace(hash, 0, kMissing).first->second;
   std::vector<double> rates(block.times_ms.size(), kMissing);
   for (size_t i = 0; i < rates.size(); ++i) {
     const double value = column.values[i];
@@ -86,9 +87,12 @@ std::vector<report::Row> NodeTraffic::rows(const series::Block& block, const rep
                                            Packets& packets) {
   std::vector<Sums> sums(block.times_ms.size());
   std::vector<const MetricInfo*> known;
-  for (const auto& family : block.families) known.push_back(find_metric(family.name));
+  for (const auto& family : block.families) {
+    const auto found = std::ranges::find(metrics(), family.name, [](Metric each) { return info(each).name; });
+    known.push_back(found == metrics().end() ? nullptr : &info(*found));
+  }
   for (const auto& column : block.columns) {
-    if (!known[column.family] || std::ranges::count(metrics(), known[column.family]->metric) == 0) continue;
+    if (!known[column.family]) continue;
     const Metric metric = known[column.family]->metric;
     const auto label = [&](std::string_view name) { return label_of(block.parts[column.part], name); };
     double risen = 0;

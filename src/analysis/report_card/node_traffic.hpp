@@ -15,7 +15,7 @@ class Rates {
   std::vector<double> of(const series::Block& block, const series::Column& column, double* risen = nullptr);
 
  private:
-  std::map<std::pair<std::string, series::LabelSet>, std::pair<int64_t, double>> last_;
+  std::unordered_map<uint64_t, std::pair<int64_t, double>> last_;  // By the series' hash.
 };
 
 // Slingshot packets, summed over a job's nodes.

@@ -72,17 +72,25 @@ void RooflineTally::add(const Row& row, const Roofs& roofs) {
   }
   ++(dram >= activity ? memory_side_ : compute_side_);
   const int column = dram > 0 ? bin_of(activity / dram, kColumns) : kColumns - 1;
-  recent_[recent_count_++] =
-      static_cast<uint16_t>((static_cast<int>(busiest) * kColumns + column) * kRows + bin_of(activity, kRows));
-  if (recent_count_ == recent_.size()) count_recent();
+  count(static_cast<uint16_t>((static_cast<int>(busiest) * kColumns + column) * kRows + bin_of(activity, kRows)));
 }
 
-void RooflineTally::count_recent() {
-  for (const size_t cell : std::span(recent_).first(std::exchange(recent_count_, 0))) {
-    auto& grid = samples_[cell / kCells];
-    if (grid.empty()) grid.resize(kCells);
-    ++grid[cell % kCells];
+std::pair<uint16_t, uint32_t>& RooflineTally::place_of(uint16_t cell) {
+  for (size_t place = cell * size_t{40503} >> 6;; ++place) {
+    auto& entry = samples_[place & (samples_.size() - 1)];
+    if (entry.first == cell || entry.second == 0) return entry;
   }
+}
+
+void RooflineTally::count(uint16_t cell) {
+  if (2 * used_places_ >= samples_.size()) {
+    for (const auto& entry : std::exchange(samples_, decltype(samples_)(std::max<size_t>(8, 2 * samples_.size())))) {
+      if (entry.second > 0) place_of(entry.first) = entry;
+    }
+  }
+  auto& [own, samples] = place_of(cell);
+  own = cell;
+  used_places_ += samples++ == 0;
 }
 
 void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
@@ -92,12 +100,9 @@ void RooflineTally::merge_gpu(const RooflineTally& gpu, double seconds) {
   memory_side_ += gpu.memory_side_;
   compute_side_ += gpu.compute_side_;
   inactive_ += gpu.inactive_;
-  for (const int cell : std::span(gpu.recent_).first(gpu.recent_count_)) seconds_[cell] += seconds;
-  for (size_t pipe = 0; pipe < kPipes; ++pipe) {
-    for (size_t cell = 0; cell < gpu.samples_[pipe].size(); ++cell) {
-      if (const uint32_t samples = gpu.samples_[pipe][cell])
-        seconds_[static_cast<int>(pipe * kCells + cell)] += samples * seconds;
-    }
+  for (const auto& [cell, samples] : gpu.samples_) {
+    seconds_.resize(kPipes * kCells);
+    seconds_[cell] += samples * seconds;
   }
 }
 
@@ -136,14 +141,15 @@ Roofline RooflineTally::roofline(const Roofs& roofs) const {
                   .inactive_samples = inactive_,
                   .bins_per_decade = kPerDecade};
   double plotted = 0;
-  for (const auto& [cell, seconds] : seconds_) plotted += seconds;
+  for (const double seconds : seconds_) plotted += seconds;
   for (size_t pipe = 0; pipe < kPipes; ++pipe) {
     if ((recorded_ & 1U << pipe) == 0) continue;
     Pipe& into =
         result.pipes.emplace_back(Pipe{std::string(kPipeNames[pipe]), roofs.tflops[pipe], 0, point_of(pipe, roofs)});
-    for (const auto& [cell, seconds] : seconds_) {
-      if (cell / kRows / kColumns != static_cast<int>(pipe)) continue;
-      into.cells.push_back({cell / kRows % kColumns - kRows, cell % kRows - kRows, seconds / plotted});
+    for (int cell = 0; !seconds_.empty() && cell < kRows * kColumns; ++cell) {
+      const double seconds = seconds_[pipe * kCells + static_cast<size_t>(cell)];
+      if (seconds == 0) continue;
+      into.cells.push_back({cell / kRows - kRows, cell % kRows - kRows, seconds / plotted});
       into.share += seconds / plotted;
     }
   }

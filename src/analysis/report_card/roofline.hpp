@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "analysis/report_card/card.hpp"
 #include "analysis/report_card/models.hpp"
 #include "analysis/report_card/tally.hpp"
@@ -23,7 +21,8 @@ class RooflineTally {
   Roofline roofline(const Roofs& roofs) const;
 
  private:
-  void count_recent();
+  void count(uint16_t cell);
+  std::pair<uint16_t, uint32_t>& place_of(uint16_t cell);
   bool has_points() const { return memory_side_ + compute_side_ > 0; }
   std::optional<RooflinePoint> point_of(size_t pipe, const Roofs& roofs) const;
 
@@ -33,11 +32,10 @@ class RooflineTally {
   int64_t memory_side_ = 0;
   int64_t compute_side_ = 0;
   int64_t inactive_ = 0;
-  std::array<std::vector<uint32_t>, kPipes> samples_;  // One GPU's count in each cell, by pipe.
-  // Cells are counted in batches so that cache misses overlap, since many GPUs' grids outgrow the cache.
-  std::array<uint16_t, 32> recent_{};
-  size_t recent_count_ = 0;
-  std::map<int, double> seconds_;  // A job's GPU time in each non-empty cell.
+  // One GPU's count in each cell, as a hash table with open addressing. A count of 0 marks a free place.
+  std::vector<std::pair<uint16_t, uint32_t>> samples_;
+  size_t used_places_ = 0;
+  std::vector<double> seconds_;  // A job's GPU time in each cell.
 };
 
 // Computes a point from mean activities. Returns nothing for an idle pipe.

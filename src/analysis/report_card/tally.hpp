@@ -75,12 +75,12 @@ struct Spread {
   std::optional<double> total() const { return mean.count > 0 ? std::optional(mean.sum) : std::nullopt; }
 };
 
+constexpr double kFinestStep = 1.0 / 16;
+
 // Equal time bins for a run of unknown length. When all are in use, neighbours merge and the step doubles.
 template <class Cell>
 class Bins {
  public:
-  static constexpr double kFinestStep = 1.0 / 16;
-
   explicit Bins(size_t max_bins) : max_bins_(max_bins) {}
 
   Cell& at(double offset) {

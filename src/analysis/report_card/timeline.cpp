@@ -44,25 +44,78 @@ void GpuTimeline::add(double offset, const Row& row) {
       row[NetworkRate],    row[IoRate],   row[CpuBusy],      row[NcclWait]};
   decltype(Cell::sums) narrowed{};
   std::ranges::copy(values, narrowed.begin());
-  bins_.at(offset).add(narrowed);
+  if (offset >= step_s_ * kMaxSteps) {
+    double step_s = step_s_;
+    while (offset >= step_s * kMaxSteps) step_s *= 2;
+    coarsen_to(step_s);
+  }
+  const auto step = static_cast<uint16_t>(std::max(0.0, offset) * per_second_);
+  if (step != open_step_) store_open_bin();
+  open_step_ = step;
+  open_.add(narrowed);
+  ++open_rows_;
 }
 
-TimelineBuilder::TimelineBuilder(double span, double interval) : step_(Bins<GpuTimeline::Cell>::kFinestStep) {
+void GpuTimeline::store_open_bin() {
+  if (open_rows_ > 0) append(open_step_, std::exchange(open_rows_, 0.0F), std::exchange(open_, {}));
+}
+
+void GpuTimeline::append(uint16_t step, float rows, const Cell& cell) {
+  if (steps_.empty() || steps_.back() != step) steps_.push_back(step);
+  const auto last_of = [&](std::vector<float>& values) -> float& {
+    if (values.capacity() < steps_.size()) values.reserve(std::min(kMaxSteps, 2 * steps_.size() + 4));
+    values.resize(steps_.size());
+    return values.back();
+  };
+  for (size_t line = 0; line < kLines; ++line) {
+    auto& [sums, missing] = lines_[line];
+    if (sums.empty() && cell.counts[line] == 0) continue;
+    if (sums.empty()) missing = rows_;
+    last_of(sums) += cell.sums[line];
+    if (cell.counts[line] < rows) last_of(missing) += rows - cell.counts[line];
+  }
+  last_of(rows_) += rows;
+}
+
+void GpuTimeline::coarsen_to(double step_s) {
+  store_open_bin();
+  if (step_s <= step_s_) return;
+  GpuTimeline coarser;
+  coarser.step_s_ = step_s;
+  coarser.per_second_ = 1 / step_s;
+  for (size_t bin = 0; bin < steps_.size(); ++bin) {
+    Cell cell;
+    for (size_t line = 0; line < kLines; ++line) {
+      const auto [sum, count] = mean_at(line, bin);
+      cell.sums[line] = sum;
+      cell.counts[line] = count;
+    }
+    coarser.append(static_cast<uint16_t>(steps_[bin] * step_s_ / step_s), rows_[bin], cell);
+  }
+  *this = std::move(coarser);
+}
+
+Mean<float> GpuTimeline::mean_at(size_t line, size_t bin) const {
+  const auto& [sums, missing] = lines_[line];
+  if (sums.empty()) return {};
+  return {sums[bin], rows_[bin] - (bin < missing.size() ? missing[bin] : 0)};
+}
+
+TimelineBuilder::TimelineBuilder(double span, double interval) : step_(kFinestStep) {
   while (span >= step_ * GpuTimeline::kMaxSteps || step_ < 1.2 * interval) step_ *= 2;
 }
 
-void TimelineBuilder::add(GpuTimeline& gpu) {
-  gpu.bins_.coarsen_to(step_);
-  const auto& cells = gpu.bins_.cells();
+void TimelineBuilder::add(GpuTimeline gpu) {
+  gpu.coarsen_to(step_);
+  const size_t steps = gpu.steps_.empty() ? 0 : gpu.steps_.back() + size_t{1};
   for (size_t line = 0; line < kLines; ++line) {
-    lines_[line].resize(std::max(lines_[line].size(), cells.size()));
-    auto* const row = has_heatmap(line) ? &rows_[line].emplace_back() : nullptr;
-    for (size_t step = 0; step < cells.size(); ++step) {
-      const Figure value = cells[step][line].value();
-      lines_[line][step].add(value);
-      if (!row || !value) continue;
-      row->resize(step, NAN);
-      row->push_back(static_cast<float>(*value));
+    lines_[line].resize(std::max(lines_[line].size(), steps));
+    const size_t bins = gpu.lines_[line].sums.size();
+    auto* const row = has_heatmap(line) ? &rows_[line].emplace_back(bins > 0 ? steps : 0, NAN) : nullptr;
+    for (size_t bin = 0; bin < bins; ++bin) {
+      const Figure value = gpu.mean_at(line, bin).value();
+      lines_[line][gpu.steps_[bin]].add(value);
+      if (row && value) (*row)[gpu.steps_[bin]] = static_cast<float>(*value);
     }
   }
 }
@@ -73,12 +126,14 @@ Heatmap TimelineBuilder::heatmap(size_t line, std::span<const size_t> order) con
   while (order.size() * (steps / merged) > kMaxHeatmapCells && steps / merged > 32) merged *= 2;
   Heatmap heatmap{std::string(kNames[line]), step_ * static_cast<double>(merged)};
   for (const size_t gpu : order) {
-    std::vector<Mean<>> means((steps + merged - 1) / merged);
-    for (size_t step = 0; step < rows_[line][gpu].size(); ++step)
-      means[step / merged].add(static_cast<double>(rows_[line][gpu][step]));
-    auto& row = heatmap.percent.emplace_back();
-    for (const auto& mean : means)
-      row.push_back(mean.value() ? std::optional(static_cast<int>(std::lround(*mean.value() * 100))) : std::nullopt);
+    const std::vector<float>& values = rows_[line][gpu];
+    auto& row = heatmap.percent.emplace_back((steps + merged - 1) / merged);
+    for (size_t first = 0; first < values.size(); first += merged) {
+      Mean<> mean;
+      for (size_t step = first; step < std::min(first + merged, values.size()); ++step)
+        mean.add(static_cast<double>(values[step]));
+      if (mean.value()) row[first / merged] = static_cast<int>(std::lround(*mean.value() * 100));
+    }
   }
   return heatmap;
 }

@@ -10,7 +10,7 @@ constexpr size_t kLines = 12;
 // Rounds to four significant digits, which is more than a chart can show.
 Figure shortened(Figure value);
 
-// One GPU's means over time, in at most `kMaxSteps` bins.
+// One GPU's means over time, in at most `kMaxSteps` bins. It keeps only the bins and the lines that have values.
 class GpuTimeline {
  public:
   static constexpr size_t kMaxSteps = 400;
@@ -19,9 +19,26 @@ class GpuTimeline {
 
  private:
   friend class TimelineBuilder;
-  using Cell = Means<float, (kLines + 3) / 4 * 4>;
+  using Cell = Means<float, kLines>;
+  // Both are in the order of `steps_`.
+  struct Sums {
+    std::vector<float> sums;
+    std::vector<float> missing;  // Rows without a value. Trailing zeros are left out.
+  };
 
-  Bins<Cell> bins_{kMaxSteps};
+  void store_open_bin();
+  void append(uint16_t step, float rows, const Cell& cell);
+  void coarsen_to(double step_s);
+  Mean<float> mean_at(size_t line, size_t bin) const;
+
+  double step_s_ = kFinestStep;
+  double per_second_ = 1 / kFinestStep;
+  std::vector<uint16_t> steps_;
+  std::vector<float> rows_;
+  std::array<Sums, kLines> lines_;
+  Cell open_;
+  float open_rows_ = 0;
+  uint16_t open_step_ = 0;
 };
 
 class TimelineBuilder {
@@ -29,7 +46,7 @@ class TimelineBuilder {
   // The step is chosen so that `span` fits and each step has a sample.
   TimelineBuilder(double span, double interval);
 
-  void add(GpuTimeline& gpu);
+  void add(GpuTimeline gpu);
   // `order` gives the card's GPUs as indices into the order of the calls to `add`.
   Timeline finish(std::span<const size_t> order, Figure energy_j) const;
 

@@ -58,7 +58,7 @@ void SymptomDetector::add(const Row& row) {
     longest_interval_ = Intervals::kGapFactor * intervals_.median().value_or(0);
   if (found_.samples < kMinSamples) return first_rows_.push_back(row);
   if (found_.samples == kMinSamples) {
-    for (const Row& waiting : std::exchange(first_rows_, {})) judge(waiting);
+    for (const Row& waiting : std::vector(std::move(first_rows_))) judge(waiting);
   }
   judge(row);
 }

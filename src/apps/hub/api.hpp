@@ -51,7 +51,8 @@ struct Services {
   NodeProofs proofs{context};
   ClusterLoad load{context};
   JobDiagnoses diagnoses{context};
-  Cards cards{context, diagnoses};
+  JobTallies tallies{context};
+  Cards cards{context, diagnoses, tallies};
   Poller poller{context};
   FabricWatch fabric{context};
   Telemetry telemetry{context};

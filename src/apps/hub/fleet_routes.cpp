@@ -46,8 +46,11 @@ View bill_view(const Call& call) {
 
 View advice_view(const Call& call) {
   const fleet::Period period = period_of(call);
-  return fleet::advise(read(call, [&](store::Sqlite& sql) { return store::job_loads(sql, period); }), period,
-                       cost_of(call), call.context().config.power);
+  fleet::Advisor advisor(cost_of(call), call.context().config.power);
+  call.context().database.with_reader([&](store::Sqlite& sql) {
+    store::visit_job_loads(sql, period, std::bind_front(&fleet::Advisor::add, &advisor));
+  });
+  return advisor.view(period);
 }
 
 View inventory_view(const Call& call) {
@@ -115,9 +118,17 @@ constexpr std::pair<std::string_view, View (*)(const Call&)> kFleetViews[] = {
     {"diag", diag_view},
     {"test", test_view}};
 
-std::string encode_as_asked(const Call& call, const View& view) {
+std::string encode_as_asked(const Call& call, View view) {
   const std::string table = call.request.parameter("csv");
-  return table.empty() ? fleet::encode_view(view) : dump({{"csv", value_or_throw(fleet::csv_of(view, table), 400)}});
+  if (table.empty()) return fleet::encode_view(view);
+  const std::string wanted = lower(call.request.parameter("q"));
+  const auto matches = [&](const fleet::Cell& cell) {
+    const auto* text = std::get_if<std::string>(&cell.value);
+    return wanted.empty() || (text && contains(lower(*text), wanted));
+  };
+  for (auto& sheet : view.sheets)
+    std::erase_if(sheet.rows, [&](const auto& row) { return std::ranges::none_of(row, matches); });
+  return dump({{"csv", value_or_throw(fleet::csv_of(view, table), 400)}});
 }
 
 }  // namespace

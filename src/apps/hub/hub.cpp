@@ -96,7 +96,7 @@ void write_local_token(const Services& services) {
   context.nodes.set_problem("the series store", context.config.store.refusal);
 
   // Each task has its own thread, so that a slow Slurm or a large card delays nothing else.
-  Watcher watcher(context, services.diagnoses);
+  Watcher watcher(context, services.diagnoses, services.tallies);
   WarningMailer mailer(context);
   AdminComments comments(context);
   Retention retention(context);
@@ -114,7 +114,7 @@ void write_local_token(const Services& services) {
     mailer.set_due(watcher.warnings());
     return watched;
   };
-  // With a remote store each update makes a request per node, so the task sleeps at least twice as long as it ran.
+  // An update loads a remote store, so the task sleeps at least twice as long as it ran.
   tasks.emplace_back([task = periodic_task(context, "watching jobs", 2 * settings.poll_s, watch_jobs)] {
     const double started = os::uptime();
     const double period = task();

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "analysis/report_card/combine.hpp"
+#include "base/json_writer.hpp"
+#include "base/time_zone.hpp"
 #include "model/json.hpp"
 #include "protocol/identity.hpp"
 #include "protocol/munge.hpp"
@@ -58,6 +60,7 @@ Runs select_jobs(Sqlite& sql, const Caller& caller, const std::string& id, std::
     tasks[task] = std::move(run);
   }
   Runs runs;
+  runs.reserve(tasks.size());
   for (auto& [task, run] : tasks) runs.push_back(std::move(run));
   return runs;
 }
@@ -153,8 +156,9 @@ std::string get_identity(const Call& call) {
 
 std::string get_session(const Call& call) {
   const Role role = call.caller.sees_cluster() ? Role::Operator : Role::User;
+  const std::string offset = Zone().iso_text(static_cast<int64_t>(call.context().now())).substr(19);
   return dump(protocol::Session{std::string(kRoleNames[static_cast<size_t>(role)]), call.caller.name,
-                                call.context().nodes.cluster(), GPUWARD_VERSION});
+                                call.context().nodes.cluster(), GPUWARD_VERSION, "UTC" + offset});
 }
 
 std::string get_status(const Call& call) {
@@ -164,7 +168,17 @@ std::string get_status(const Call& call) {
 }
 
 std::string get_nodes(const Call& call) {
-  return dump(call.context().nodes.nodes(paging(call), choice(call, "state", {"all", "attention"}) == "attention"));
+  const std::string state =
+      choice(call, "state", {"all", "attention", "ok", "warn", "critical", "unknown", "drained", "silent", "out"});
+  const std::string search = lower(trim(call.request.parameter("q")));
+  return to_json_text(call.context().nodes.nodes(paging(call), [&](const protocol::NodeView& node) {
+    const bool is_in_state = state == "attention" ? node.needs_attention()
+                             : state == "drained" ? node.drain.has_value()
+                             : state == "silent"  ? node.agent != "reporting"
+                             : state == "out"     ? node.drain || node.agent == "silent"
+                                                  : state == "all" || state == node.verdict;
+    return is_in_state && (search.empty() || contains(lower(node.name), search));
+  }));
 }
 
 std::string get_node(const Call& call) { return dump(find_node(call, call.subject)); }
@@ -299,9 +313,10 @@ std::string get_cards(const Call& call) {
   if (jobs.size() > kMaxJobs) throw HttpError{400, fmt::format("a card takes at most {} jobs", kMaxJobs)};
   if (jobs.size() == 1) return card_json(call, jobs[0]);
 
-  std::vector<report::Card> cards;
-  for (const auto& job : jobs)
-    cards.push_back(report::abridged(value_or_throw(report::decode_card(card_json(call, job)), 503)));
+  const auto found =
+      value_or_throw(call.services.cards.abridged_cards_of(jobs, [&] { call.throw_if_disconnected(); }), 503);
+  if (!found) throw busy_with_cards();
+  const std::vector<report::Card>& cards = *found;
   return report::encode_card(
       compare ? report::comparison_of(cards, call.context().config.report)
               : report::workflow_of(cards, (ids.size() == 1 ? "Array " : "Jobs ") + printable(join(ids, ", "), 60)));
@@ -325,7 +340,7 @@ std::string get_series(const Call& call) {
   if (!views)
     throw HttpError{400,
                     fmt::format("that is more than {} points; ask for a longer step or a shorter time", kMaxPoints)};
-  return dump(page_from(call, std::move(*views)));
+  return to_json_text(page_from(call, std::move(*views)));
 }
 
 std::string get_rules(const Call& call) {

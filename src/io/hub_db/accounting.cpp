@@ -154,20 +154,34 @@ std::vector<Outage> outages_in(Sqlite& sql, const fleet::Period& period) {
   return outages;
 }
 
-void put_job_load(Sqlite& sql, int64_t job, const report::Summary& summary) {
-  sql.run("INSERT OR IGNORE INTO job_loads VALUES (?, ?)", job, report::encode_summary(summary));
+void put_job_load(Sqlite& sql, int64_t key, const fleet::JobLoad& load) {
+  const auto& [job, s] = load;
+  sql.run("INSERT OR IGNORE INTO job_loads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", key,
+          job.end ? std::optional(job.end->seconds) : std::nullopt, job.display_id(), job.account, job.name,
+          s.gpu_model, s.gpus, s.nodes, s.mig, dump(s.power_histogram), s.duration_s, s.gpu_hours, s.utilization,
+          s.peak_memory_mib, s.memory_total_mib, s.utilization_p95, s.sm_active_p95, s.dram_active_p95,
+          s.power_limit_w);
 }
 
-std::vector<fleet::JobLoad> job_loads(Sqlite& sql, const fleet::Period& period) {
-  std::vector<fleet::JobLoad> loads;
-  for (Rows rows =
-           sql.query("SELECT record, summary FROM jobs JOIN job_loads ON key = job WHERE ended >= ? AND ended < ?",
-                     period.start, period.end);
+void visit_job_loads(Sqlite& sql, const fleet::Period& period,
+                     const std::function<void(const fleet::JobLoad&)>& visit) {
+  fleet::JobLoad load;
+  auto& [job, s] = load;
+  for (Rows rows = sql.query("SELECT * FROM job_loads WHERE ended >= ? AND ended < ?", period.start, period.end);
        rows.next();) {
-    if (auto summary = report::decode_summary(rows.text(1)))
-      loads.push_back({Json::parse(rows.view(0)), std::move(*summary)});
+    int column = 2;
+    for (std::string* text : {&job.id, &job.account, &job.name, &s.gpu_model}) *text = rows.view(column++);
+    for (auto* count : {&s.gpus, &s.nodes}) *count = rows.number(column++);
+    s.mig = rows.integer(column++) != 0;
+    s.power_histogram.clear();
+    for (auto list = rows.view(column++); take(list, "[") || take(list, ",");) {
+      if (const auto samples = take_number<int64_t>(list)) s.power_histogram.push_back(*samples);
+    }
+    for (auto* figure : {&s.duration_s, &s.gpu_hours, &s.utilization, &s.peak_memory_mib, &s.memory_total_mib,
+                         &s.utilization_p95, &s.sm_active_p95, &s.dram_active_p95, &s.power_limit_w})
+      *figure = rows.number(column++);
+    visit(load);
   }
-  return loads;
 }
 
 void expire_accounting(Sqlite& sql, double before) {

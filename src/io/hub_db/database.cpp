@@ -105,6 +105,21 @@ CREATE TABLE silences (key INTEGER PRIMARY KEY AUTOINCREMENT, ends REAL NOT NULL
 CREATE INDEX silences_by_end ON silences (ends);
 CREATE TABLE unjudged_jobs (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE);
 INSERT INTO unjudged_jobs SELECT key FROM jobs WHERE is_final;
+CREATE INDEX jobs_by_search ON jobs (started, key, search, gpus);
+CREATE TABLE abridged_cards (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, card BLOB NOT NULL);
+ALTER TABLE job_loads RENAME TO job_summaries;
+CREATE TABLE job_loads (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, ended REAL, id TEXT, account TEXT,
+                        name TEXT, gpu_model TEXT, gpus INTEGER, nodes INTEGER, mig INTEGER, power_histogram TEXT,
+                        duration_s REAL, gpu_hours REAL, utilization REAL, peak_memory_mib REAL, memory_total_mib REAL,
+                        utilization_p95 REAL, sm_active_p95 REAL, dram_active_p95 REAL, power_limit_w REAL);
+INSERT INTO job_loads SELECT job, ended,
+  iif(record ->> 'array_task_id' != '', array_job_id || '_' || (record ->> 'array_task_id'), id), record ->> 'account',
+  record ->> 'name', summary ->> 'gpu_model', summary ->> 'gpus', summary ->> 'nodes', summary ->> 'mig',
+  summary ->> 'power_histogram', summary ->> 'duration_s', summary ->> 'gpu_hours', summary ->> 'utilization',
+  summary ->> 'peak_memory_mib', summary ->> 'memory_total_mib', summary ->> 'utilization_p95',
+  summary ->> 'sm_active_p95', summary ->> 'dram_active_p95', summary ->> 'power_limit_w'
+  FROM job_summaries JOIN jobs ON key = job WHERE json_valid(summary);
+DROP TABLE job_summaries;
 )"};
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "io/hub_db/embedded_series.hpp"
 
 #include <algorithm>
-#include <set>
+#include <unordered_set>
 
 #include "base/os/log.hpp"
 #include "protocol/series_codec.hpp"
@@ -127,31 +127,38 @@ std::optional<double> drop_oldest_samples(Database& database) {
   return until;
 }
 
-Result<> EmbeddedSeries::read(const SeriesQuery& query, const Visit& visit) {
-  std::set<std::string_view> names;
-  for (const Metric metric : query.metrics) names.insert(info(metric).name);
-  for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
-    const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
-    auto found = database_.read([&](Sqlite& sql) {
-      std::vector<Stored> all;
-      for (const auto* table : {"chunks", "pieces"}) {
-        append_rows(
-            sql.query(
-                fmt::format("SELECT rowid, first_ms, block FROM {} WHERE node = ? AND last_ms >= ? AND first_ms <= ?",
-                            table),
-                query.node, from, to),
-            all);
-      }
-      return all;
-    });
-    std::ranges::stable_sort(found, {}, &Stored::first_ms);
-    for (const auto& stored : found) {
-      auto block = series::decode(stored.block, [&](std::string_view name) { return names.contains(name); });
-      if (!block) {
-        os::log_warning("skipping unreadable samples of {} at {}: {}", query.node,
-                        iso_time(static_cast<double>(stored.first_ms) / 1000), block.error());
-      } else if (const auto part = series::clipped(std::move(*block), from, to); !part.columns.empty()) {
-        visit(part);
+std::vector<std::string> EmbeddedSeries::blocks_between(const std::string& node, int64_t from_ms, int64_t to_ms) {
+  std::vector<Stored> found;
+  database_.with_reader([&](Sqlite& sql) {
+    append_rows(
+        sql.query(
+            "SELECT rowid, first_ms, block FROM chunks WHERE node = ?1 AND last_ms >= ?2 AND first_ms <= ?3 UNION ALL "
+            "SELECT rowid, first_ms, block FROM pieces WHERE node = ?1 AND last_ms >= ?2 AND first_ms <= ?3",
+            node, from_ms, to_ms),
+        found);
+  });
+  std::ranges::stable_sort(found, {}, &Stored::first_ms);
+  std::vector<std::string> blocks;
+  for (auto& stored : found) blocks.push_back(std::move(stored.block));
+  return blocks;
+}
+
+Result<> EmbeddedSeries::read(std::span<const SeriesQuery> queries, const Visit& visit) {
+  if (queries.empty()) return {};
+  std::unordered_set<std::string_view> names;
+  for (const Metric metric : queries[0].metrics) names.insert(info(metric).name);
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const SeriesQuery& query = queries[i];
+    for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
+      const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
+      for (const auto& bytes : blocks_between(query.node, from, to)) {
+        auto block = series::decode(bytes, [&](std::string_view name) { return names.contains(name); });
+        if (!block) {
+          os::log_warning("skipping unreadable samples of {} after {}: {}", query.node,
+                          iso_time(static_cast<double>(from) / 1000), block.error());
+        } else if (const auto part = series::clipped(std::move(*block), from, to); !part.columns.empty()) {
+          visit(i, part);
+        }
       }
     }
   }

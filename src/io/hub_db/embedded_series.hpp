@@ -23,9 +23,11 @@ std::optional<double> drop_oldest_samples(Database& database);
 class EmbeddedSeries : public SeriesSource {
  public:
   explicit EmbeddedSeries(Database& database) : database_(database) {}
-  Result<> read(const SeriesQuery& query, const Visit& visit) override;
+  Result<> read(std::span<const SeriesQuery> queries, const Visit& visit) override;
 
  private:
+  std::vector<std::string> blocks_between(const std::string& node, int64_t from_ms, int64_t to_ms);
+
   Database& database_;
 };
 

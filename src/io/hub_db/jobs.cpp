@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/json_reader.hpp"
 #include "base/natural_order.hpp"
 #include "model/json.hpp"
 #include "protocol/series_codec.hpp"
@@ -13,8 +14,9 @@ constexpr size_t kMaxCardBytes = size_t{1} << 30;
 constexpr std::string_view kColumns = "started || ':' || key, key, is_final, record, verdict, headline, utilization";
 
 StoredJob job_at(const Rows& rows) {
-  return {
-      rows.integer(1), rows.integer(2) != 0, {Json::parse(rows.view(3)), rows.text(4), rows.text(5), rows.number(6)}};
+  return {rows.integer(1),
+          rows.integer(2) != 0,
+          {from_json_text<JobRecord>(rows.view(3)), rows.text(4), rows.text(5), rows.number(6)}};
 }
 
 // A job reported by agents has its nodes only in job_nodes. If they were in its record, the cost of each node's report
@@ -39,6 +41,13 @@ std::vector<StoredJob> select(Sqlite& sql, std::string_view rest, const Values&.
   for (Rows rows = sql.query(fmt::format("SELECT {} FROM jobs {}", kColumns, rest), values...); rows.next();)
     jobs.push_back(with_nodes(sql, job_at(rows)));
   return jobs;
+}
+
+std::optional<std::string> unpacked_card(Rows rows) {
+  if (!rows.next()) return std::nullopt;
+  auto card = series::decompress(rows.view(0), kMaxCardBytes);
+  if (!card) throw DatabaseError("a stored card is unusable: " + card.error());
+  return std::move(*card);
 }
 
 // Distinguishes the runs of one job id.
@@ -97,11 +106,13 @@ Strings job_sources(const JobFilter& filter) {
   if (filter.owner) return {"INDEXED BY jobs_by_uid WHERE uid = ?4 AND", "INDEXED BY jobs_by_user WHERE user = ?5 AND"};
   if (!filter.user.empty()) return {"INDEXED BY jobs_by_user WHERE"};
   if (!filter.account.empty()) return {"INDEXED BY jobs_by_account WHERE"};
-  return {filter.state.empty() ? "INDEXED BY jobs_by_start WHERE" : "INDEXED BY jobs_by_state WHERE"};
+  return {filter.state.empty() ? "INDEXED BY jobs_by_search WHERE" : "INDEXED BY jobs_by_state WHERE"};
 }
 
 std::string job_conditions(const JobFilter& filter) {
   std::string text = "(started, key) < (?1, ?2) AND gpus IS NOT 0 AND instr(search, ?3)";
+  if (words(filter.search).size() > 1)
+    text += " AND NOT EXISTS (SELECT 1 FROM json_each(?11) WHERE NOT instr(search, value))";
   if (filter.owner) text += " AND coalesce(uid = ?4, user = ?5 AND user != '')";
   if (filter.running) text += *filter.running ? " AND NOT is_final AND ended IS NULL" : " AND ended IS NOT NULL";
   if (!filter.node.empty()) text += " AND key IN (SELECT job FROM job_nodes WHERE node = ?6)";
@@ -203,13 +214,16 @@ protocol::Page<protocol::JobView> list_jobs(Sqlite& sql, const JobFilter& filter
   for (const auto& source : job_sources(filter))
     keys.push_back(
         fmt::format("SELECT key FROM (SELECT key FROM jobs {} {} {})", source, job_conditions(filter), kNewest));
-  const std::string text =
-      fmt::format("SELECT {} FROM jobs NOT INDEXED WHERE key IN ({}) {}", kColumns, join(keys, " UNION "), kNewest);
+  const std::string text = fmt::format("SELECT {} FROM jobs NOT INDEXED WHERE key IN ({}) AND ?11 NOT NULL {}",
+                                       kColumns, join(keys, " UNION "), kNewest);
+  const std::string search = lower(filter.search);
+  const auto wanted = words(search);
   const bool has_cursor = cursor.size() == 2;
-  return page_of(sql.query(text, has_cursor ? to_number<double>(cursor[0]) : 1e18,
-                           has_cursor ? to_number<int64_t>(cursor[1]) : 0, lower(trim(filter.search)), owner.uid,
-                           owner.user, filter.node, filter.user, filter.account, filter.state, paging.limit + 1),
-                 paging, [&](const Rows& rows) { return with_nodes(sql, job_at(rows)).view; });
+  return page_of(
+      sql.query(text, has_cursor ? to_number<double>(cursor[0]) : 1e18, has_cursor ? to_number<int64_t>(cursor[1]) : 0,
+                wanted.empty() ? "" : wanted[0], owner.uid, owner.user, filter.node, filter.user, filter.account,
+                filter.state, paging.limit + 1, dump(wanted)),
+      paging, [&](const Rows& rows) { return with_nodes(sql, job_at(rows)).view; });
 }
 
 int count_running_jobs(Sqlite& sql) {
@@ -266,6 +280,7 @@ void reopen_jobs(Sqlite& sql, const std::string& node, double delivered_until, d
     if (job.record().start.seconds < samples_from) continue;
     sql.run("UPDATE jobs SET is_final = 0 WHERE key = ?", job.key);
     sql.run("DELETE FROM cards WHERE job = ?", job.key);
+    sql.run("DELETE FROM abridged_cards WHERE job = ?", job.key);
     sql.run("DELETE FROM job_loads WHERE job = ?", job.key);
   }
 }
@@ -279,11 +294,15 @@ bool is_unjudged(Sqlite& sql, int64_t key) {
 }
 
 std::optional<std::string> get_card(Sqlite& sql, int64_t key) {
-  const auto packed = sql.text("SELECT card FROM cards WHERE job = ?", key);
-  if (!packed) return std::nullopt;
-  auto card = series::decompress(*packed, kMaxCardBytes);
-  if (!card) throw DatabaseError("a stored card is unusable: " + card.error());
-  return std::move(*card);
+  return unpacked_card(sql.query("SELECT card FROM cards WHERE job = ?", key));
+}
+
+void put_abridged_card(Sqlite& sql, int64_t key, std::string_view card_json) {
+  sql.run("INSERT OR REPLACE INTO abridged_cards VALUES (?, ?)", key, Blob{series::compress(card_json)});
+}
+
+std::optional<std::string> get_abridged_card(Sqlite& sql, int64_t key) {
+  return unpacked_card(sql.query("SELECT card FROM abridged_cards WHERE job = ?", key));
 }
 
 void put_gpu_indices(Sqlite& sql, int64_t key, const std::string& node, const std::string& indices) {

@@ -76,6 +76,9 @@ void reopen_jobs(Sqlite& sql, const std::string& node, double delivered_until, d
 std::vector<StoredJob> unjudged_jobs(Sqlite& sql, int64_t limit);
 bool is_unjudged(Sqlite& sql, int64_t key);
 std::optional<std::string> get_card(Sqlite& sql, int64_t key);
+// A final card without its GPUs and its timeline, which is all that a card of many jobs needs.
+void put_abridged_card(Sqlite& sql, int64_t key, std::string_view card_json);
+std::optional<std::string> get_abridged_card(Sqlite& sql, int64_t key);
 
 // The indices are Slurm's, as "0,1". They are empty if Slurm was asked and did not know them.
 void put_gpu_indices(Sqlite& sql, int64_t key, const std::string& node, const std::string& indices);

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include "base/os/in_order.hpp"
 #include "base/os/secrets.hpp"
 
 namespace gpuward::store {
@@ -10,8 +11,10 @@ namespace {
 using series::label_of;
 using series::LabelSet;
 
-// An hour of one node at 1 Hz is some 20 MB of JSON.
-constexpr int64_t kQueryMs = 3'600'000;
+// A request covers this much time, summed over its nodes. At 1 Hz that is some 10 MB of JSON.
+constexpr int64_t kQueryMs = 1'800'000;
+constexpr size_t kMaxNodeBytes = 6000;  // VictoriaMetrics takes queries of 16 KB.
+constexpr size_t kRequestsAtOnce = 4;
 constexpr double kTimeout = 60;
 
 struct Series {
@@ -71,7 +74,59 @@ Result<std::vector<Series>> parse_matrix(std::string body) {
   return all;
 }
 
+series::Block block_of(const std::vector<Series>& found, const std::string& job_label) {
+  std::vector<int64_t> times;
+  for (const auto& one : found) {
+    if (std::ranges::equal(one.points, times, {}, &std::pair<int64_t, double>::first)) continue;
+    const auto before = static_cast<ptrdiff_t>(times.size());
+    for (const auto& point : one.points) times.push_back(point.first);
+    if (!std::is_sorted(times.begin() + before, times.end())) std::sort(times.begin() + before, times.end());
+    std::inplace_merge(times.begin(), times.begin() + before, times.end());
+    times.erase(std::unique(times.begin(), times.end()), times.end());
+  }
+  series::BlockBuilder builder;
+  builder.set_times(times);
+  for (const auto& one : found) {
+    const auto fill = [&](const MetricInfo& metric, LabelSet labels, auto convert) {
+      auto& values = builder.values_of({std::string(metric.name), metric.precision}, std::move(labels));
+      size_t place = 0;
+      for (const auto& [time, value] : one.points) {
+        if (place == times.size() || times[place] != time)
+          place = static_cast<size_t>(std::ranges::lower_bound(times, time) - times.begin());
+        values[place++] = convert(value);
+      }
+    };
+    const auto label = [&](std::string_view name) { return std::string(label_of(one.labels, name)); };
+    if (const MetricInfo* metric = find_metric(label("__name__"))) {
+      LabelSet labels = one.labels;
+      std::erase_if(labels, [](const auto& each) {
+        return each.first == "__name__" || each.first == "node" || each.first == "cluster";
+      });
+      // VictoriaMetrics keeps fewer digits than a large counter has.
+      fill(*metric, std::move(labels), [&](double value) {
+        return series::from_steps(series::to_steps(value, metric->precision), metric->precision);
+      });
+    } else if (const MetricInfo* field = find_dcgm_metric(label("__name__"))) {
+      const std::string uuid = label("UUID").empty() ? label("gpu") : label("UUID");
+      fill(*field, {{"gpu", label("gpu")}, {"device", label("device")}, {"uuid", uuid}, {"job_id", label(job_label)}},
+           [&](double value) { return from_dcgm(*field, value).value_or(NAN); });
+      fill(info(Metric::GpuInfo),
+           {{"gpu", label("gpu")}, {"device", label("device")}, {"uuid", uuid}, {"model", label("modelName")}},
+           [](double) { return 1; });
+    }
+  }
+  return builder.take();
+}
+
 }  // namespace
+
+// Some queries over one range of time.
+struct RemoteSeries::Request {
+  size_t first;
+  std::span<const SeriesQuery> queries;
+  int64_t from_ms;
+  int64_t to_ms;
+};
 
 Result<os::HttpClient::Call> call_to_store(const Settings& settings, std::string url) {
   if (!settings.refusal.empty()) return tl::unexpected(settings.refusal);
@@ -86,89 +141,94 @@ Result<os::HttpClient::Call> call_to_store(const Settings& settings, std::string
   return call;
 }
 
-std::string RemoteSeries::selector(const SeriesQuery& query) const {
-  Strings names;
-  for (const Metric metric : query.metrics) {
+std::string RemoteSeries::selector(std::span<const SeriesQuery> queries) const {
+  Strings names, nodes;
+  for (const Metric metric : queries[0].metrics) {
     if (writer_ == Writer::Agent) {
       names.emplace_back(info(metric).name);
     } else {
       for (const auto& name : dcgm_names(info(metric))) names.push_back(name);
     }
   }
+  for (const SeriesQuery& query : queries) nodes.push_back(as_pattern(query.node));
   // An empty `instance` excludes the copies made by a store that also scrapes the agents.
   if (writer_ == Writer::Agent)
-    return fmt::format("{{__name__=~{},node={},cluster={},instance=\"\"}}", string_literal(join(names, "|")),
-                       string_literal(query.node), string_literal(cluster_));
+    return fmt::format("{{__name__=~{},node=~{},cluster={},instance=\"\"}}", string_literal(join(names, "|")),
+                       string_literal(join(nodes, "|")), string_literal(cluster_));
   return fmt::format("{{__name__=~{},{}=~{},GPU_I_ID=\"\"{}{}}}", string_literal(join(names, "|")),
-                     settings_.dcgm_node_label, string_literal(as_pattern(query.node) + "([.:].*)?"),
+                     settings_.dcgm_node_label, string_literal(fmt::format("({})([.:].*)?", join(nodes, "|"))),
                      settings_.dcgm_selector.empty() ? "" : ",", settings_.dcgm_selector);
 }
 
-Result<> RemoteSeries::read(const SeriesQuery& query, const Visit& visit) {
-  const std::string url = settings_.query_url + "/api/v1/query";
-  auto call = call_to_store(settings_, url);
-  if (!call) return failure(call);
-  thread_local std::map<std::string, os::HttpClient> clients;  // This reuses the connection across nodes.
-  os::HttpClient& client = clients.try_emplace(settings_.ca_file, settings_.ca_file).first->second;
-  for (int64_t from = query.from_ms; from <= query.to_ms; from += kQueryMs) {
-    // Stores differ on whether a range includes its start, so it is made wider and then clipped.
-    const int64_t to = std::min(query.to_ms, from + kQueryMs - 1);
-    const std::string form =
-        fmt::format("nocache=1&partial_response=false&deny_partial_response=1&time={}&query={}", to / 1000 + 1,
-                    os::url_encoded(fmt::format("{}[{}s]", selector(query), (to - from) / 1000 + 3)));
-    call->body = form;
-    auto reply = client.send(*call, os::Deadline::in(kTimeout));
-    // One transient error must not fail a card that has taken thousands of requests.
-    if (reply && (reply->status >= 500 || reply->status == 429)) {
-      os::sleep_for(1);
-      reply = client.send(*call, os::Deadline::in(kTimeout));
-    }
-    if (!reply) return failure(reply);
-    if (!reply->is_success())
-      return failure("{} answered {}: {}", os::redacted_url(url), reply->status, printable(reply->body, 200));
-    const auto found = parse_matrix(std::move(reply->body));
-    if (!found) return failure("{}: {}", os::redacted_url(url), found.error());
-
-    std::vector<int64_t> times;
-    for (const auto& one : *found) {
-      const auto before = static_cast<ptrdiff_t>(times.size());
-      for (const auto& point : one.points) times.push_back(point.first);
-      if (!std::is_sorted(times.begin() + before, times.end())) std::sort(times.begin() + before, times.end());
-      std::inplace_merge(times.begin(), times.begin() + before, times.end());
-      times.erase(std::unique(times.begin(), times.end()), times.end());
-    }
-    series::BlockBuilder builder;
-    builder.set_times(times);
-    for (const auto& one : *found) {
-      const auto fill = [&](const MetricInfo& metric, LabelSet labels, auto convert) {
-        auto& values = builder.values_of({std::string(metric.name), metric.precision}, std::move(labels));
-        for (const auto& [time, value] : one.points)
-          values[static_cast<size_t>(std::ranges::lower_bound(times, time) - times.begin())] = convert(value);
-      };
-      const auto label = [&](std::string_view name) { return std::string(label_of(one.labels, name)); };
-      if (const MetricInfo* metric = find_metric(label("__name__"))) {
-        LabelSet labels = one.labels;
-        std::erase_if(labels, [](const auto& each) { return has(Strings{"__name__", "node", "cluster"}, each.first); });
-        // VictoriaMetrics keeps fewer digits than a large counter has.
-        fill(*metric, std::move(labels), [&](double value) {
-          return series::from_steps(series::to_steps(value, metric->precision), metric->precision);
-        });
-      } else if (const MetricInfo* field = find_dcgm_metric(label("__name__"))) {
-        const std::string uuid = label("UUID").empty() ? label("gpu") : label("UUID");
-        fill(*field,
-             {{"gpu", label("gpu")},
-              {"device", label("device")},
-              {"uuid", uuid},
-              {"job_id", label(settings_.dcgm_job_label)}},
-             [&](double value) { return from_dcgm(*field, value).value_or(NAN); });
-        fill(info(Metric::GpuInfo),
-             {{"gpu", label("gpu")}, {"device", label("device")}, {"uuid", uuid}, {"model", label("modelName")}},
-             [](double) { return 1; });
-      }
-    }
-    if (const auto block = series::clipped(builder.take(), from, to); !block.columns.empty()) visit(block);
+Result<std::vector<series::Block>> RemoteSeries::fetch(const Request& request, os::HttpClient::Call call,
+                                                       os::HttpClient& client) const {
+  const auto& [first, queries, from, to] = request;
+  // Stores differ on whether a range includes its start, so it is made wider and then clipped.
+  const std::string form =
+      fmt::format("nocache=1&partial_response=false&deny_partial_response=1&time={}&query={}", to / 1000 + 1,
+                  os::url_encoded(fmt::format("{}[{}s]", selector(queries), (to - from) / 1000 + 3)));
+  call.body = form;
+  auto reply = client.send(call, os::Deadline::in(kTimeout));
+  // One transient error must not fail a card that has taken thousands of requests.
+  if (reply && (reply->status >= 500 || reply->status == 429)) {
+    os::sleep_for(1);
+    reply = client.send(call, os::Deadline::in(kTimeout));
   }
-  return {};
+  if (!reply) return failure(reply);
+  if (!reply->is_success())
+    return failure("{} answered {}: {}", os::redacted_url(call.url), reply->status, printable(reply->body, 200));
+  auto found = parse_matrix(std::move(reply->body));
+  if (!found) return failure("{}: {}", os::redacted_url(call.url), found.error());
+
+  std::map<std::string_view, std::vector<Series>> by_node;
+  for (const SeriesQuery& query : queries) by_node[query.node];
+  for (Series& one : *found) {
+    // dcgm-exporter's label may have a domain or a port after the node's name.
+    auto node = label_of(one.labels, writer_ == Writer::Agent ? "node" : std::string_view(settings_.dcgm_node_label));
+    while (!by_node.contains(node) && node.find_last_of(".:") != node.npos)
+      node = node.substr(0, node.find_last_of(".:"));
+    if (const auto own = by_node.find(node); own != by_node.end()) own->second.push_back(std::move(one));
+  }
+  std::vector<series::Block> blocks;
+  for (const SeriesQuery& query : queries) {
+    blocks.push_back(series::clipped(block_of(by_node.at(query.node), settings_.dcgm_job_label),
+                                     std::max(from, query.from_ms), std::min(to, query.to_ms)));
+  }
+  return blocks;
+}
+
+Result<> RemoteSeries::read(std::span<const SeriesQuery> queries, const Visit& visit) {
+  if (queries.empty()) return {};
+  const auto call = call_to_store(settings_, settings_.query_url + "/api/v1/query");
+  if (!call) return failure(call);
+  std::vector<Request> requests;
+  for (size_t first = 0, count = 1; first < queries.size(); first += count) {
+    int64_t from = queries[first].from_ms, to = queries[first].to_ms;
+    size_t bytes = 0;
+    for (count = 1; first + count < queries.size(); ++count) {
+      const SeriesQuery& next = queries[first + count];
+      const int64_t span = std::max(to, next.to_ms) - std::min(from, next.from_ms);
+      if (span * static_cast<int64_t>(count + 1) > kQueryMs || (bytes += next.node.size() + 1) > kMaxNodeBytes) break;
+      from = std::min(from, next.from_ms);
+      to = std::max(to, next.to_ms);
+    }
+    for (; from <= to; from += kQueryMs)
+      requests.push_back({first, queries.subspan(first, count), from, std::min(to, from + kQueryMs - 1)});
+  }
+
+  thread_local std::map<std::string, std::deque<os::HttpClient>> kept;  // This reuses the connections.
+  std::deque<os::HttpClient>& clients = kept[settings_.ca_file];
+  while (clients.size() < kRequestsAtOnce) clients.emplace_back(settings_.ca_file);
+  return os::make_ahead(
+      requests.size(), kRequestsAtOnce,
+      [&](size_t i) { return fetch(requests[i], *call, clients[i % kRequestsAtOnce]); },
+      [&](size_t i, const Result<std::vector<series::Block>>& blocks) -> Result<> {
+        if (!blocks) return failure(blocks);
+        for (size_t own = 0; own < blocks->size(); ++own) {
+          if (!(*blocks)[own].columns.empty()) visit(requests[i].first + own, (*blocks)[own]);
+        }
+        return {};
+      });
 }
 
 }  // namespace gpuward::store

@@ -26,6 +26,7 @@ struct Settings {
 Result<os::HttpClient::Call> call_to_store(const Settings& settings, std::string url);
 
 // Reads raw samples from a Prometheus-compatible store. It uses range selectors, since query_range would resample.
+// A request covers many nodes if its range is short, and several run at once.
 class RemoteSeries : public SeriesSource {
  public:
   enum class Writer : uint8_t {
@@ -36,10 +37,15 @@ class RemoteSeries : public SeriesSource {
   RemoteSeries(Settings settings, std::string cluster, Writer writer)
       : settings_(std::move(settings)), cluster_(std::move(cluster)), writer_(writer) {}
 
-  Result<> read(const SeriesQuery& query, const Visit& visit) override;
+  Result<> read(std::span<const SeriesQuery> queries, const Visit& visit) override;
 
  private:
-  std::string selector(const SeriesQuery& query) const;
+  struct Request;
+
+  std::string selector(std::span<const SeriesQuery> queries) const;
+  // Returns a block for each of the request's queries.
+  Result<std::vector<series::Block>> fetch(const Request& request, os::HttpClient::Call call,
+                                           os::HttpClient& client) const;
 
   Settings settings_;
   std::string cluster_;

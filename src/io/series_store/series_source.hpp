@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "base/result.hpp"
 #include "model/series_block.hpp"
@@ -17,11 +18,12 @@ struct SeriesQuery {
 // A store from which raw samples can be read. Thread-safe.
 class SeriesSource {
  public:
-  using Visit = std::function<void(const series::Block&)>;
+  using Visit = std::function<void(size_t query, const series::Block&)>;
 
   virtual ~SeriesSource() = default;
-  // Visits nonempty blocks in time order. They overlap only if the node's clock was set back.
-  virtual Result<> read(const SeriesQuery& query, const Visit& visit) = 0;
+  // Visits each query's nonempty blocks in time order. They overlap only if the node's clock was set back. The queries
+  // must have the same metrics.
+  virtual Result<> read(std::span<const SeriesQuery> queries, const Visit& visit) = 0;
 };
 
 }  // namespace gpuward::store

@@ -5,9 +5,25 @@
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
+#include "analysis/report_card/job_tally.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::sinks {
+
+void thin_constants(series::Block& block) {
+  std::vector<bool> is_needed;
+  for (const auto& family : block.families) {
+    is_needed.push_back(std::ranges::any_of(hub::JobTally::metrics(), [&](Metric metric) {
+      return metric != Metric::NcclSizeBucket && info(metric).name == family.name;
+    }));
+  }
+  for (auto& [family, part, values] : block.columns) {
+    const auto first = std::ranges::find_if(values, report::is_valid);
+    if (is_needed[family] || first == values.end()) continue;
+    if (std::all_of(first, values.end(), [&](double value) { return value == *first || std::isnan(value); }))
+      std::fill(first + 1, values.end(), NAN);
+  }
+}
 
 std::string to_remote_write(const series::Block& block, const series::LabelSet& more) {
   std::string bytes;

@@ -43,15 +43,22 @@ Context::Context(HubConfig settings, const os::Root& under)
   }
 }
 
-Result<> Context::read_series(const store::SeriesQuery& query, const store::SeriesSource::Visit& visit) const {
-  bool found = false;
+Result<> Context::read_series(std::span<const store::SeriesQuery> queries,
+                              const store::SeriesSource::Visit& visit) const {
+  std::vector<bool> is_found(queries.size());
   for (const auto& source : sources) {
-    auto read = source->read(query, [&](const series::Block& block) {
-      found = true;
-      visit(block);
+    std::vector<size_t> numbers;
+    std::vector<store::SeriesQuery> open;
+    for (size_t i = 0; i < queries.size(); ++i) {
+      if (is_found[i]) continue;
+      numbers.push_back(i);
+      open.push_back(queries[i]);
+    }
+    const auto read = source->read(open, [&](size_t query, const series::Block& block) {
+      is_found[numbers[query]] = true;
+      visit(numbers[query], block);
     });
     if (!read) return failure("the hub cannot read the series store: {}", read.error());
-    if (found) break;
   }
   return {};
 }

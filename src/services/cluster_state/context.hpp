@@ -20,8 +20,8 @@ struct Context {
   bool has_remote_store() const { return !config.store.query_url.empty(); }
   // Samples that have reached their store by now can be read back up to this time.
   double settled_until(double now) const { return has_remote_store() ? now - config.store.settle_s : now; }
-  // Reads from the first source that has samples, so that a site can change stores without losing cards.
-  Result<> read_series(const store::SeriesQuery& query, const store::SeriesSource::Visit& visit) const;
+  // Reads each query from the first source that has samples, so that a site can change stores without losing cards.
+  Result<> read_series(std::span<const store::SeriesQuery> queries, const store::SeriesSource::Visit& visit) const;
 
   const double started = os::uptime();
   const HubConfig config;

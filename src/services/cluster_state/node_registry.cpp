@@ -32,8 +32,7 @@ void count_agent(const protocol::NodeView& node, AgentGroups& groups) {
   if (group.names.size() < protocol::AgentGroup::kMaxNames) group.names.push_back(node.name);
 }
 
-}  // namespace
-
+// Combines what the agent and the scheduler report of a node, except its GPUs. Either pointer may be null.
 protocol::NodeView view_of(const std::string& name, const LastReport* last_report, const NodeStatus* in_slurm,
                            double now, double silent_s) {
   protocol::NodeView view{
@@ -50,14 +49,11 @@ protocol::NodeView view_of(const std::string& name, const LastReport* last_repor
   view.dropped_samples = report.dropped_samples;
   view.dropped_events = report.dropped_events;
   view.findings = report.findings;
-  view.gpus = report.gpus;
   if (!is_silent && report.time > 0) view.verdict = gpuward::name(alerts::worst_unacknowledged(report.findings));
-  for (auto& gpu : view.gpus) {
-    if (!is_silent) break;
-    gpu = {.index = gpu.index, .uuid = gpu.uuid, .model = gpu.model, .verdict = "unknown", .jobs = gpu.jobs};
-  }
   return view;
 }
+
+}  // namespace
 
 NodeRegistry::NodeRegistry(store::Database& database, ClusterClock& clock, double silent_s)
     : clock_(clock), silent_s_(silent_s) {
@@ -135,25 +131,35 @@ std::shared_ptr<const LastReport> NodeRegistry::last_report_of(const std::string
   return found == nodes_.end() ? nullptr : found->second.last_report;
 }
 
-protocol::NodeView NodeRegistry::view(const std::string& name, const Entry& entry, const Shared& shared,
-                                      double now) const {
+protocol::NodeView NodeRegistry::view_without_gpus(const std::string& name, const Entry& entry, const Shared& shared,
+                                                   double now) const {
   protocol::NodeView node = view_of(name, entry.last_report.get(), entry.in_slurm.get(), now, silent_s_);
   if (const auto found = shared.suspicions->find(name); found != shared.suspicions->end())
     node.suspected_in = found->second;
-  if (node.agent != "silent") return node;
-  for (auto& gpu : node.gpus)
-    std::erase_if(gpu.jobs, [&](const std::string& job) { return !shared.running_jobs->contains(job); });
   return node;
+}
+
+void NodeRegistry::add_gpus(const Entry& entry, const Shared& shared, protocol::NodeView& node) {
+  if (entry.last_report) node.gpus = entry.last_report->report.gpus;
+  if (node.agent != "silent") return;
+  for (auto& gpu : node.gpus) {
+    gpu = {.index = gpu.index, .uuid = gpu.uuid, .model = gpu.model, .verdict = "unknown", .jobs = gpu.jobs};
+    std::erase_if(gpu.jobs, [&](const std::string& job) { return !shared.running_jobs->contains(job); });
+  }
 }
 
 std::optional<protocol::NodeView> NodeRegistry::node(const std::string& name) const {
   const double now = clock_.time_at(os::now());
   const std::lock_guard lock(mutex_);
   const auto found = nodes_.find(name);
-  return found == nodes_.end() ? std::nullopt : std::optional(view(name, found->second, shared_, now));
+  if (found == nodes_.end()) return std::nullopt;
+  protocol::NodeView node = view_without_gpus(name, found->second, shared_, now);
+  add_gpus(found->second, shared_, node);
+  return node;
 }
 
-protocol::Page<protocol::NodeView> NodeRegistry::nodes(const store::Paging& paging, bool only_needing_attention) const {
+protocol::Page<protocol::NodeView> NodeRegistry::nodes(
+    const store::Paging& paging, const std::function<bool(const protocol::NodeView&)>& is_wanted) const {
   const double now = clock_.time_at(os::now());
   std::unique_lock lock(mutex_);
   const std::vector<std::pair<std::string, Entry>> rest(nodes_.upper_bound(paging.after), nodes_.end());
@@ -161,13 +167,15 @@ protocol::Page<protocol::NodeView> NodeRegistry::nodes(const store::Paging& pagi
   lock.unlock();
 
   protocol::Page<protocol::NodeView> page;
-  auto next = rest.begin();
-  for (; next != rest.end() && std::ssize(page.items) < paging.limit; ++next) {
-    if (protocol::NodeView node = view(next->first, next->second, shared, now);
-        !only_needing_attention || node.needs_attention())
-      page.items.push_back(std::move(node));
+  for (const auto& [name, entry] : rest) {
+    protocol::NodeView node = view_without_gpus(name, entry, shared, now);
+    if (is_wanted && !is_wanted(node)) continue;
+    if (std::ssize(page.items) == paging.limit) {
+      page.next = page.items.back().name;
+      break;
+    }
+    add_gpus(entry, shared, page.items.emplace_back(std::move(node)));
   }
-  if (next != rest.end()) page.next = page.items.back().name;
   return page;
 }
 
@@ -185,7 +193,9 @@ protocol::Status NodeRegistry::status() const {
   int measured = 0;
   AgentGroups groups;
   for (const auto& [name, entry] : nodes) {
-    const protocol::NodeView node = view(name, entry, shared, status.time.seconds);
+    protocol::NodeView node = view_without_gpus(name, entry, shared, status.time.seconds);
+    const bool is_reporting = node.agent == "reporting";
+    if (!is_reporting) add_gpus(entry, shared, node);
     ++(node.verdict == "ok"         ? status.ok
        : node.verdict == "warn"     ? status.warn
        : node.verdict == "critical" ? status.critical
@@ -194,7 +204,7 @@ protocol::Status NodeRegistry::status() const {
     status.silent += node.agent == "silent";
     status.without_agent += node.agent == "none";
     if (!node.version.empty()) count_agent(node, groups);
-    for (const auto& gpu : node.gpus) {
+    for (const auto& gpu : is_reporting ? entry.last_report->report.gpus : node.gpus) {
       ++status.gpus;
       if (gpu.jobs.empty()) continue;
       ++status.allocated_gpus;

@@ -33,10 +33,6 @@ struct LastReport {
   }
 };
 
-// Combines what the agent and the scheduler report of a node. Either pointer may be null.
-protocol::NodeView view_of(const std::string& name, const LastReport* last_report, const NodeStatus* in_slurm,
-                           double now, double silent_s);
-
 // Holds the latest state of every node, and the hub's own problems, in memory. Thread-safe.
 class NodeRegistry {
  public:
@@ -65,7 +61,9 @@ class NodeRegistry {
   std::shared_ptr<const LastReport> last_report_of(const std::string& node) const;
   std::optional<protocol::NodeView> node(const std::string& name) const;
   // Lists nodes in natural order: gpu2 before gpu10.
-  protocol::Page<protocol::NodeView> nodes(const store::Paging& paging, bool only_needing_attention = false) const;
+  // `is_wanted` is given each node without its GPUs.
+  protocol::Page<protocol::NodeView> nodes(
+      const store::Paging& paging, const std::function<bool(const protocol::NodeView&)>& is_wanted = nullptr) const;
   protocol::Status status() const;
 
  private:
@@ -83,7 +81,9 @@ class NodeRegistry {
     double since = 0;
   };
 
-  protocol::NodeView view(const std::string& name, const Entry& entry, const Shared& shared, double now) const;
+  protocol::NodeView view_without_gpus(const std::string& name, const Entry& entry, const Shared& shared,
+                                       double now) const;
+  static void add_gpus(const Entry& entry, const Shared& shared, protocol::NodeView& node);
 
   ClusterClock& clock_;
   const double silent_s_;

@@ -73,7 +73,8 @@ std::pair<std::string, std::string> classify_outage(const protocol::NodeView& no
 
 void track_outages(Context& context) {
   const double now = context.now();
-  const std::vector<protocol::NodeView> unhealthy = context.nodes.nodes({INT32_MAX}, true).items;
+  const std::vector<protocol::NodeView> unhealthy =
+      context.nodes.nodes({INT32_MAX}, &protocol::NodeView::needs_attention).items;
   std::vector<store::Outage> open;
   for (const auto& node : unhealthy) {
     if (!node.drain) continue;

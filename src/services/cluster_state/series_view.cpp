@@ -5,7 +5,7 @@ Result<std::optional<std::vector<SeriesView>>> read_series_views(const Context& 
                                                                  const store::SeriesQuery& query, int64_t step_ms) {
   std::map<std::pair<std::string, series::LabelSet>, SeriesView> all;
   size_t points = 0;
-  const auto read = context.read_series(query, [&](const series::Block& block) {
+  const auto read = context.read_series({&query, 1}, [&](size_t, const series::Block& block) {
     for (const auto& column : block.columns) {
       const MetricInfo* metric = find_metric(block.families[column.family].name);
       if (!metric || std::ranges::count(query.metrics, metric->metric) == 0 || points > kMaxPoints) continue;

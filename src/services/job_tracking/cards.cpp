@@ -1,10 +1,7 @@
 #include "services/job_tracking/cards.hpp"
 
-#include "analysis/report_card/builder.hpp"
-#include "analysis/report_card/host_use.hpp"
-#include "analysis/report_card/resources.hpp"
-#include "analysis/report_card/routine_notes.hpp"
-#include "analysis/report_card/words.hpp"
+#include "analysis/report_card/combine.hpp"
+#include "base/os/in_order.hpp"
 #include "base/os/retry.hpp"
 #include "io/hub_db/diagnoses.hpp"
 #include "io/hub_db/owners.hpp"
@@ -19,6 +16,10 @@ constexpr double kEndMargin = 1;
 constexpr size_t kMaxRankEvents = 4;
 constexpr auto kTimeout = std::chrono::seconds(3);
 constexpr int64_t kUnjudgedJobsAtOnce = 200;
+constexpr size_t kNodesAtOnce = 64;
+constexpr double kQuickNodeSeconds = 2 * kHour;
+// The card of a job on more nodes than are read at once may lack the samples of this long.
+constexpr double kMaxTallyAgeS = 2 * kMinute;
 
 int64_t milliseconds(double seconds) { return std::llround(seconds * 1000); }
 
@@ -46,64 +47,7 @@ Findings card_events(store::Sqlite& sql, const store::StoredJob& job, double end
   return events;
 }
 
-struct Caveats {
-  Strings without_samples;
-  Strings unclaimed;
-  bool shared_a_gpu = false;
-  bool shared_a_node = false;
-  Packets packets;
-
-  void take_from(const std::string& node, const JobRows& rows) {
-    if (!rows.found_gpus()) (rows.saw_unclaimed_gpus ? unclaimed : without_samples).push_back(node);
-    shared_a_gpu = shared_a_gpu || rows.shared_a_gpu;
-    shared_a_node = shared_a_node || rows.shared_the_node;
-  }
-
-  void add_to(report::Card& card) const {
-    const auto add_if = [](bool applies, Strings& where, std::string text) {
-      if (applies) where.push_back(std::move(text));
-    };
-    add_if(!without_samples.empty(), card.not_measured,
-           fmt::format("{}: no samples name this job. It may have had no GPU there, or no agent ran.",
-                       report::listed(without_samples)));
-    add_if(
-        !unclaimed.empty(), card.not_measured,
-        fmt::format("{}: dcgm-exporter's series do not say which GPUs were this job's, and it had only some of them.",
-                    report::listed(unclaimed)));
-    add_if(shared_a_gpu, card.notes, "Another job used the same GPU, and their readings cannot be told apart.");
-    add_if(
-        shared_a_node && card.activity.idle, card.activity.notes,
-        "Other jobs ran on the same node, and its network, file-system and CPU counters cannot be split among them.");
-    for (const auto& [use, count] : packets.by_use) card.activity.traffic_classes.push_back({use, count});
-    for (const auto& [min_size, count] : packets.by_size) card.activity.packet_sizes.push_back(count);
-    add_if(!packets.by_use.empty(), card.activity.notes, report::routine::kSlingshotBytes);
-  }
-};
-
-// NCCL's series are read separately, since they outnumber all the others and most jobs have none.
-Result<> add_operations(const Context& context, store::SeriesQuery query, const std::string& job_id,
-                        report::CommunicationTally& into) {
-  NcclTotals totals(job_id, into);
-  query.metrics = NcclTotals::metrics();
-  auto read = context.read_series(query, [&](const series::Block& block) { totals.add(block); });
-  totals.finish();
-  return read;
-}
-
 }  // namespace
-
-Claim claim_of(Context& context, const store::StoredJob& job, const std::string& node) {
-  const JobRecord& record = job.record();
-  Claim claim{record.id, {}, static_cast<size_t>(record.gpus.value_or(0)) / record.nodes.size()};
-  if (!context.has_remote_store()) return claim;
-  const std::string indices =
-      context.database.read([&](store::Sqlite& sql) { return store::get_gpu_indices(sql, job.key, node); })
-          .value_or("");
-  for (const auto index : split(indices, ',')) {
-    if (!index.empty()) claim.indices.emplace_back(index);
-  }
-  return claim;
-}
 
 // Returns the nodes that have yet to deliver all of an ended job's samples.
 Strings Cards::awaited_nodes(const JobRecord& job, double waited_s) const {
@@ -120,48 +64,62 @@ Strings Cards::awaited_nodes(const JobRecord& job, double waited_s) const {
   return nodes;
 }
 
-Result<report::Card> Cards::make(const store::StoredJob& job, bool is_final, const Interrupt& interrupt) {
+report::Subject Cards::subject_of(const store::StoredJob& job, double end, bool is_final) const {
   const JobRecord& record = job.record();
-  const double end = record.end ? record.end->seconds + kEndMargin : std::max(context_.now(), record.start.seconds);
-  report::CardBuilder builder(
-      {.title = fmt::format("Job {}{}", record.display_id(),
-                            record.attempt > 0 ? fmt::format(", attempt {}", record.attempt) : ""),
-       .job = record,
-       .origin = record.start.seconds,
-       .allocation_known = true,
-       .is_final = is_final,
-       .events = context_.database.read([&](store::Sqlite& sql) { return card_events(sql, job, end); })},
-      context_.config.report);
-  const JobRows::Sink sink{[&](report::GpuIdentity gpu) { return builder.open_gpu(std::move(gpu)); },
-                           [&](size_t gpu, const report::Row& row) { builder.add(gpu, row); }};
-  Caveats caveats;
-  report::HostUse host;
-  for (const auto& node : record.nodes) {
-    if (record.gpus == 0) break;
-    JobRows rows(node, claim_of(context_, job, node));
-    const store::SeriesQuery query{node, milliseconds(record.start.seconds), milliseconds(end),
-                                   report::HostUse::with_metrics(JobRows::metrics_with_nccl())};
-    auto read = context_.read_series(query, [&](const series::Block& block) {
+  return {.title = fmt::format("Job {}{}", record.display_id(),
+                               record.attempt > 0 ? fmt::format(", attempt {}", record.attempt) : ""),
+          .job = record,
+          .origin = record.start.seconds,
+          .allocation_known = true,
+          .is_final = is_final,
+          .events = context_.database.read([&](store::Sqlite& sql) { return card_events(sql, job, end); })};
+}
+
+double Cards::end_of(const JobRecord& job) const {
+  return job.end ? job.end->seconds + kEndMargin : std::max(context_.now(), job.start.seconds);
+}
+
+Result<report::Card> Cards::make_from_samples(const store::StoredJob& job, bool is_final, const Interrupt& interrupt) {
+  const JobRecord& record = job.record();
+  const double end = end_of(record);
+  JobTally tally(record, context_.config.report);
+  for (size_t first = 0; record.gpus != 0 && first < record.nodes.size(); first += kNodesAtOnce) {
+    std::vector<store::SeriesQuery> queries;
+    for (const auto& node :
+         std::span(record.nodes).subspan(first, std::min(kNodesAtOnce, record.nodes.size() - first))) {
+      tally.claim(node, claim_of(context_, job, node));
+      queries.push_back({node, milliseconds(record.start.seconds), milliseconds(end), JobTally::metrics()});
+    }
+    const auto read = context_.read_series(queries, [&](size_t query, const series::Block& block) {
       interrupt();
-      rows.add(block, context_.config.report, sink, caveats.packets);
-      host.add(record.id, node, block);
+      tally.add(queries[query].node, block);
     });
-    if (read && rows.is_instrumented()) read = add_operations(context_, query, record.id, builder.communication());
     if (!read) return failure(read);
-    builder.close_gpus(end);
-    caveats.take_from(node, rows);
+    tally.close_gpus(end);
   }
-  report::Card card = builder.finish();
-  caveats.add_to(card);
-  if (record.gpus != 0) report::set_resources(card, host.resources(record, end));
-  const double length = end - record.start.seconds;
-  if (const auto sampled = card.summary.duration_s;
-      record.end && sampled && length - *sampled > std::max(kMinute, length / 20)) {
-    card.not_measured.push_back(
-        fmt::format("{} at the start or the end of the job's {}: there are no samples from then.",
-                    duration_text(length - *sampled), duration_text(length)));
-  }
-  return card;
+  return tally.card(subject_of(job, end, is_final), end);
+}
+
+Result<report::Card> Cards::make_open_card(const store::StoredJob& job, const Interrupt& interrupt) {
+  const JobRecord& record = job.record();
+  const double until = std::min(end_of(record), context_.settled_until(context_.now()));
+  const double age_s = end_of(record) - record.start.seconds;
+  // A tally lacks the samples that a remote store has not settled, which matter in a short job.
+  const bool is_quick = context_.has_remote_store() && record.nodes.size() <= kNodesAtOnce &&
+                        age_s * static_cast<double>(record.nodes.size()) < kQuickNodeSeconds;
+  if (is_quick || record.gpus == 0 || (record.end && !tallies_.contains(job.key)))
+    return make_from_samples(job, false, interrupt);
+
+  const auto running = tallies_.open(job);
+  const double max_age_s = record.nodes.size() > kNodesAtOnce && !record.end ? std::min(age_s / 5, kMaxTallyAgeS) : 0;
+  if (const auto read = running->catch_up(job, until, max_age_s, interrupt); !read) return failure(read);
+  report::Subject subject = subject_of(job, end_of(record), false);
+  auto card = running->read([&](const JobTally& tally) -> std::optional<report::Card> {
+    // The job's end may have become known only after later samples of its GPUs were added.
+    if (record.end && tally.last_row_time() > end_of(record)) return std::nullopt;
+    return tally.card(std::move(subject), std::max(end_of(record), tally.last_row_time()));
+  });
+  return card ? std::move(*card) : make_from_samples(job, false, interrupt);
 }
 
 Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, const Interrupt& interrupt) {
@@ -184,7 +142,7 @@ Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, c
     const Permit permit(build_slots_, kTimeout);
     if (!permit) return std::nullopt;
     const double started = os::uptime();
-    auto made = make(job, false, interrupt);
+    auto made = make_open_card(job, interrupt);
     if (!made) return failure(made);
     cached->card = std::move(*made);
     cached->good_until = os::Deadline::in(5 * (os::uptime() - started));
@@ -193,6 +151,39 @@ Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, c
   if (auto stored = result.is_final ? stored_card() : std::nullopt) return stored;
   adopt_diagnosis(cached->card, result);
   return report::encode_card(cached->card);
+}
+
+Result<std::optional<std::vector<report::Card>>> Cards::abridged_cards_of(std::span<const store::StoredJob> jobs,
+                                                                          const Interrupt& interrupt) {
+  constexpr size_t kJobsAtOnce = 500, kThreads = 4;
+  std::vector<report::Card> cards(jobs.size());
+  std::vector<size_t> lacking;
+  const auto read_stored = [&](size_t part) {
+    return context_.database.read([&](store::Sqlite& sql) {
+      std::vector<size_t> unread;
+      for (size_t i = part * kJobsAtOnce; i < std::min(jobs.size(), (part + 1) * kJobsAtOnce); ++i) {
+        auto card = report::decode_card(store::get_abridged_card(sql, jobs[i].key).value_or(""));
+        card ? void(cards[i] = std::move(*card)) : unread.push_back(i);
+      }
+      return unread;
+    });
+  };
+  (void)os::make_ahead((jobs.size() + kJobsAtOnce - 1) / kJobsAtOnce, kThreads, read_stored,
+                       [&](size_t, const std::vector<size_t>& unread) {
+                         interrupt();
+                         lacking.insert(lacking.end(), unread.begin(), unread.end());
+                         return Result<>();
+                       });
+  for (const size_t i : lacking) {
+    interrupt();
+    const auto json = card_of(jobs[i], interrupt);
+    if (!json) return failure(json);
+    if (!*json) return std::nullopt;
+    auto card = report::decode_card(**json);
+    if (!card) return failure(card);
+    cards[i] = report::abridged(std::move(*card));
+  }
+  return cards;
 }
 
 Result<> Cards::finish_if_complete(const store::StoredJob& job) {
@@ -210,7 +201,9 @@ Result<> Cards::finish_if_complete(const store::StoredJob& job) {
   if (progress == JobDiagnosis::Progress::Pending) return {};
   if (context_.config.owners.admin_comment && record.gpus != 0)
     context_.database.write([&](store::Sqlite& sql) { store::queue_comment(sql, job.key); });
-  return make(job, true, [] {}).map([&](report::Card card) { diagnoses_.finish(job, std::move(card), awaited); });
+  return make_from_samples(job, true, [] {}).map([&](report::Card card) {
+    diagnoses_.finish(job, std::move(card), awaited);
+  });
 }
 
 // A card that was made without a node's samples is made again once they have come.

@@ -1,5 +1,6 @@
 #include "services/job_tracking/job_diagnosis.hpp"
 
+#include "analysis/report_card/combine.hpp"
 #include "analysis/report_card/verdict.hpp"
 #include "base/os/log.hpp"
 #include "io/hub_db/accounting.hpp"
@@ -362,14 +363,15 @@ void JobDiagnosis::finish(report::Card card, const Strings& awaited) {
   add_ranks(explanation.diagnosis, now);
   explanation.diagnosis.is_final = true;
   adopt_diagnosis(card, explanation.diagnosis);
-  const std::string json = report::encode_card(card);
+  const std::string json = report::encode_card(card), abridged = report::encode_card(report::abridged(card));
   save(explanation, now, [&](store::Sqlite& sql) {
     store::sync_findings(sql, store::owner_of(job_), {}, end);
     // A job that was already final has had its findings exported, so they are not added again.
     for (const auto& symptom : job_.is_final ? Findings{} : state_.usage.symptoms)
       store::add_past_findings(sql, store::owner_of(job_), {symptom}, symptom.last_seen.value_or(end));
-    store::put_job_load(sql, job_.key, card.summary);
+    store::put_job_load(sql, job_.key, {job_.record(), card.summary});
     store::put_card(sql, job_.key, card.summary.gpus.value_or(0), json, awaited);
+    store::put_abridged_card(sql, job_.key, abridged);
     store::put_goodput(sql, job_, explanation.diagnosis, card);
   });
   is_finished_ = true;

@@ -2,63 +2,48 @@
 
 #include "analysis/report_card/balance.hpp"
 #include "analysis/report_card/findings.hpp"
+#include "analysis/report_card/usage.hpp"
 #include "analysis/report_card/verdict.hpp"
 #include "io/hub_db/diagnoses.hpp"
 
 namespace gpuward::hub {
 
-Result<> Watcher::catch_up(const store::StoredJob& job, Running& running) {
-  // Samples that arrive later than this still reach the final card, but are not waited for here.
-  constexpr int64_t kLongestWaitMs = 3'600'000;
-  const report::Settings& settings = context_.config.report;
-  const auto until_ms = static_cast<int64_t>(context_.settled_until(context_.now()) * 1000);
-  const JobRows::Sink sink{[&](report::GpuIdentity gpu) {
-                             running.gpus.push_back({report::SymptomDetector(std::move(gpu), settings)});
-                             return running.gpus.size() - 1;
-                           },
-                           [&](size_t number, const report::Row& as_read) {
-                             Gpu& gpu = running.gpus[number];
-                             const report::Row& row = gpu.profiling.cleaned(as_read);
-                             gpu.watch.add(row);
-                             gpu.utilization.add(report::utilization_of(row));
-                             gpu.sm_active.add(row[report::Channel::SmActive]);
-                           }};
-  Packets unused;
-  // Only the warnings need a running job's host memory.
-  const auto metrics =
-      context_.config.owners.warn.empty() ? JobRows::metrics() : report::HostUse::with_metrics(JobRows::metrics());
-  for (const auto& name : job.record().nodes) {
-    // The claim is refreshed until the job's GPUs are found, since their indices may be learned later.
-    if (!running.nodes.contains(name))
-      running.nodes.emplace(name, OnNode{{name, {}}, std::llround(job.record().start.seconds * 1000)});
-    OnNode& node = running.nodes.at(name);
-    if (!node.rows.found_gpus()) node.rows = {name, claim_of(context_, job, name)};
-    auto read = context_.read_series({name, node.next_ms, until_ms, metrics}, [&](const series::Block& block) {
-      node.rows.add(block, settings, sink, unused);
-      running.host.add(job.record().id, name, block);
-      node.next_ms = std::max(node.next_ms, std::ranges::max(block.times_ms) + 1);
-    });
-    if (!read) return read;
-    node.next_ms = std::max(node.next_ms, until_ms - kLongestWaitMs);
-  }
-  return {};
+namespace {
+
+// What a running job's tally shows at one moment.
+struct Observed {
+  std::vector<report::Symptoms> symptoms;
+  report::Figures utilizations;
+  report::Figures sm_activities;
+  std::vector<report::HostMemory> memory;
+};
+
+Observed observe(const JobTally& tally, const JobRecord& job) {
+  Observed observed{.memory = tally.host().latest_memory(job)};
+  tally.builder().for_each_open_gpu([&](const report::GpuTally& gpu) {
+    observed.symptoms.push_back(gpu.watch.symptoms());
+    observed.utilizations.push_back(gpu.mean(gpu.utilization_channel()));
+    observed.sm_activities.push_back(gpu.mean(report::Channel::SmActive));
+  });
+  return observed;
 }
 
-// Computes the part of a card that a verdict needs, without reading the job's samples again.
-report::Usage Watcher::usage_of(const Running& running, std::span<const report::Symptoms> symptoms,
-                                const report::Subject& subject, const Findings& open) const {
-  const report::Settings& settings = context_.config.report;
-  report::Balance by_utilization(settings.idle_ratio);
-  report::Balance by_sm(settings.idle_ratio);
-  report::Mean<> utilization;
-  const auto add_mean = [](report::Balance& balance, report::Figure mean) {
-    balance.add_gpu(mean, {{0, mean.value_or(0)}});
+// Computes the part of a card that a verdict needs.
+report::Usage usage_so_far(const Observed& observed, const report::Subject& subject, const Findings& open,
+                           const report::Settings& settings) {
+  const auto balance_of = [&](const report::Figures& means) {
+    report::Balance balance(settings.idle_ratio);
+    for (const report::Figure mean : means) {
+      report::Spread whole;
+      whole.add(mean.value_or(0));
+      balance.add_gpu(mean, whole);
+    }
+    return balance;
   };
-  for (const auto& gpu : running.gpus) {
-    utilization.add(gpu.utilization.value());
-    add_mean(by_utilization, gpu.utilization.value());
-    add_mean(by_sm, gpu.sm_active.value());
-  }
+  const report::Balance by_utilization = balance_of(observed.utilizations), by_sm = balance_of(observed.sm_activities);
+  const auto& symptoms = observed.symptoms;
+  report::Mean<> utilization;
+  for (const report::Figure mean : observed.utilizations) utilization.add(mean);
   const report::Balance& balance = by_sm.is_usable() ? by_sm : by_utilization;
   report::Card card{.findings = report::judge_symptoms(symptoms, subject, settings, report::Horizon::WholeJob)};
   card.summary.utilization = utilization.value();
@@ -75,10 +60,15 @@ report::Usage Watcher::usage_of(const Running& running, std::span<const report::
   return usage;
 }
 
+}  // namespace
+
 Result<> Watcher::update() {
   const auto unfinished = context_.database.read(store::jobs_without_card);
   std::vector<std::function<void(store::Sqlite&)>> updates;
-  auto before = std::exchange(jobs_, {});
+  const auto before = std::exchange(watched_, {});
+  std::set<int64_t> keys;
+  for (const auto& job : unfinished) keys.insert(job.key);
+  tallies_.keep_only(keys);
   warnings_.clear();
   Result<> outcome;
   for (const auto& job : unfinished) {
@@ -86,19 +76,19 @@ Result<> Watcher::update() {
       updates.emplace_back(
           [&](store::Sqlite& sql) { store::sync_findings(sql, store::owner_of(job), {}, job.record().end->seconds); });
     if (job.record().end || job.record().gpus == 0) continue;
-    Running& running = jobs_.emplace(job.key, std::move(before[job.key])).first->second;
-    if (const auto read = catch_up(job, running); !read) {
+    watched_.insert(job.key);
+    const auto running = tallies_.open(job);
+    if (const auto read = running->catch_up(job, context_.settled_until(context_.now()), 0, [] {}); !read) {
       outcome = read;
       continue;
     }
-    std::vector<report::Symptoms> symptoms;
-    for (const auto& gpu : running.gpus) symptoms.push_back(gpu.watch.symptoms());
+    const Observed observed = running->read([&](const JobTally& tally) { return observe(tally, job.record()); });
     const report::Subject subject{.job = job.record(), .origin = job.record().start.seconds, .allocation_known = true};
-    Findings open = report::judge_symptoms(symptoms, subject, context_.config.report, report::Horizon::Now);
-    const report::Usage usage = usage_of(running, symptoms, subject, open);
+    Findings open = report::judge_symptoms(observed.symptoms, subject, context_.config.report, report::Horizon::Now);
+    const report::Usage usage = usage_so_far(observed, subject, open, context_.config.report);
     diagnoses_.set_usage(job, usage);
-    for (auto& warning : owners::warnings_for(job.record(), open, running.host.latest_memory(job.record()),
-                                              context_.now(), context_.config.owners))
+    for (auto& warning :
+         owners::warnings_for(job.record(), open, observed.memory, context_.now(), context_.config.owners))
       warnings_.push_back({job.key, job.record(), std::move(warning)});
     updates.emplace_back([&, found = std::move(open), utilization = usage.utilization](store::Sqlite& sql) {
       // The job may have become final meanwhile, and nothing would then close these findings.

@@ -142,7 +142,10 @@ Result<bool> Uplink::send_to_store() {
   const auto records = spool.oldest(Lane::Samples, 0);
   if (records.empty()) return false;
   auto block = series::decode(records[0].payload);
-  if (block) series::shift_times(*block, -clock_skew_s_);
+  if (block) {
+    series::shift_times(*block, -clock_skew_s_);
+    sinks::thin_constants(*block);
+  }
   auto call = store::call_to_store(config_.store, config_.store.write_url);
   if (!call) return failure(call);
   call->headers.insert(call->headers.end(), {"Content-Type: application/x-protobuf", "Content-Encoding: snappy",

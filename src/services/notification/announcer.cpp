@@ -53,7 +53,7 @@ Findings findings_to_announce(Context& context, const Findings& new_faults) {
   const Findings problems = find_hub_problems(context);
   all.insert(all.end(), problems.begin(), problems.end());
   if (problems.empty()) return all;
-  for (const auto& node : context.nodes.nodes({INT32_MAX}, true).items) {
+  for (const auto& node : context.nodes.nodes({INT32_MAX}, &protocol::NodeView::needs_attention).items) {
     std::ranges::copy_if(node.findings, std::back_inserter(all), [&](const Finding& found) {
       return store::is_unacknowledged_fault(found) && !critical.contains({found.node, found.id});
     });

@@ -63,7 +63,9 @@ TEST_P(SeriesStore, GivesTheSameCardAsTheEmbeddedOne) {
   sim::play_job(nodes, {.id = "1", .start = {start}, .end = Instant{start + 3700}}, leaking_then_instrumented,
                 start + 3700, [&](protocol::Batch batch) {
                   embedded.send(batch);
-                  put(must(series::decode(batch.records[0].payload)), {{"node", batch.node}});
+                  series::Block block = must(series::decode(batch.records[0].payload));
+                  sinks::thin_constants(block);
+                  put(block, {{"node", batch.node}});
                   batch.records.erase(batch.records.begin());
                   reports.push_back(batch);
                 });

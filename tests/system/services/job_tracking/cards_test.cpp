@@ -171,6 +171,30 @@ TEST(Cards, ACardThatFailsBlocksNoOther) {
   EXPECT_TRUE(eventually([&] { return contains(dump(hub.get("status")["problems"]), "422: too much"); }));
 }
 
+TEST(Cards, OfARunningJobAgreeWithTheFinalCardWheneverTheyAreAskedFor) {
+  for (const sim::Workload workload : {sim::straggling, sim::leaking}) {
+    TestHub hub;
+    std::vector<sim::PlayedNode> nodes{{"n1", 1}, {"n2", 2}};
+    const double start = std::floor(os::now().wall) - 3000;
+    int batches = 0;
+    sim::play_job(nodes, {.id = "1", .start = {start}}, workload, start + 2400, [&](const protocol::Batch& batch) {
+      hub.send(batch);
+      if (++batches % 3 == 0) hub.get("jobs/1/card");
+      if (batches != 7) return;
+      hub.kill();
+      hub.start();
+    });
+    Json running;
+    EXPECT_TRUE(eventually([&] { return (running = hub.get("jobs/1/card"))["summary"]["samples"] == 16 * 2400; }));
+    for (auto& node : nodes) node.end_job(start + 2400);
+    for (auto& node : nodes) hub.send(node.batch(start + 2400, 5));
+    const Json final = hub.final_card("1");
+    for (const char* part : {"gpus", "roofline", "activity", "communication"})
+      EXPECT_EQ(Json::diff(running[part], final[part]).dump().substr(0, 1000), "[]") << part;
+    EXPECT_EQ(rules_in(running["findings"]), rules_in(final["findings"]));
+  }
+}
+
 TEST(Watching, RaisesACardsFindingsWhileTheJobRunsEvenAcrossARestart) {
   TestHub hub;
   std::vector<sim::PlayedNode> nodes{{"n1", 1}};
@@ -203,7 +227,8 @@ TEST(Jobs, ArePagedAndSearchedAsText) {
     next = page["next"];
   }
   EXPECT_THAT(ids, ElementsAre("7", "6", "5", "4", "3", "2", "1"));
-  for (const auto& [text, count] : {std::pair("%", 1), {"'; --", 1}, {"PLAIN", 6}, {"p_a", 0}})
+  for (const auto& [text, count] :
+       {std::pair("%", 1), {"'; --", 1}, {"PLAIN", 6}, {"p_a", 0}, {"pla  5", 1}, {"plain 3", 0}})
     EXPECT_EQ(hub.get("jobs?q=" + os::url_encoded(text))["items"].size(), count) << text;
   for (const auto route : {"jobs?limit=0", "jobs?state=odd", "findings?limit=x", "series?node=job1-0&metric=none",
                            "series?node=job1-0&from=9&to=1"})

@@ -175,8 +175,10 @@ TEST(Advice, EachKindHasItsEvidenceAndItsSaving) {
   report::Summary bursty = light, hot = light;
   bursty.sm_active_p95 = 0.9;
   hot.gpus = 8, hot.power_limit_w = 400, hot.power_histogram = std::vector<int64_t>(16), hot.power_histogram[15] = 100;
-  const Json rows = json_of(advise({{{.id = "1"}, light}, {{.id = "2"}, bursty}, {{.id = "3", .account = "ml"}, hot}},
-                                   {}, {.rate = 2, .kwh = 0.1, .restartable = {"ml"}}, {}))["rows"];
+  Advisor advisor({.rate = 2, .kwh = 0.1, .restartable = {"ml"}}, {});
+  for (const JobLoad& load : {JobLoad{{.id = "1"}, light}, {{.id = "2"}, bursty}, {{.id = "3", .account = "ml"}, hot}})
+    advisor.add(load);
+  const Json rows = json_of(advisor.view({}))["rows"];
   // 9,000 MiB would fit a 1g.10gb, but not with the margin.
   EXPECT_EQ(column(rows, "/change"),
             (Json{"use a 1g.20gb", "share a GPU 4 ways", "run on spot capacity", "cap at 280 W"}));

@@ -146,10 +146,10 @@ TEST(Communication, CountsFromZeroAcrossANewAgentAndOnlyTheJobsOwn) {
                                         {Metric::NcclTimedTime, of("7"), {2, 3, 3, 1}},
                                         {Metric::NcclWaitTime, of("7"), {1, 1.25, 1.25, 0.75}}});
   CommunicationTally tally;
-  hub::NcclTotals totals("7", tally);
-  totals.add(block);
-  totals.add(block);  // As after a clock was set back.
-  totals.finish();
+  hub::NcclTotals totals("7");
+  totals.add(block, tally);
+  totals.add(block, tally);  // As after a clock was set back.
+  totals.finish(tally);
   const Communication all = tally.finish({}).value();
   EXPECT_EQ(all.ranks, 1);
   EXPECT_EQ(all.functions.at(0).operations, 35);
@@ -163,10 +163,11 @@ TEST(Communication, CountsOnceWhatARankDidBeforeItMovedToAnotherGpu) {
     return {{"job_id", "7"}, {"rank", "0"}, {"uuid", uuid}, {"function", "Send"}};
   };
   CommunicationTally tally;
-  hub::NcclTotals totals("7", tally);
+  hub::NcclTotals totals("7");
   totals.add(block_of({{Metric::NcclOperations, on("GPU-a"), {NAN, NAN, 120, 130}},
                        {Metric::NcclOperations, on("GPU-b"), {NAN, 100, NAN, NAN}},
-                       {Metric::NcclOperations, on(""), {50, NAN, NAN, NAN}}}));
+                       {Metric::NcclOperations, on(""), {50, NAN, NAN, NAN}}}),
+             tally);
   EXPECT_EQ(tally.finish({}).value().functions.at(0).operations, 130);
 }
 

@@ -64,8 +64,9 @@ series::Block random_block(int64_t& time_ms) {
 
 Points read_all(Database& database, int64_t from_ms, int64_t to_ms) {
   Points points;
-  must(EmbeddedSeries(database).read({"n1", from_ms, to_ms, {Metric::Utilization, Metric::Energy, Metric::PowerLimit}},
-                                     [&](const series::Block& block) { add_points(block, points); }));
+  const SeriesQuery query{"n1", from_ms, to_ms, {Metric::Utilization, Metric::Energy, Metric::PowerLimit}};
+  must(EmbeddedSeries(database).read({&query, 1},
+                                     [&](size_t, const series::Block& block) { add_points(block, points); }));
   return points;
 }
 
