@@ -97,6 +97,12 @@ export function dateTimeText(seconds: number): string {
   return `${dayText(seconds)} ${secondText(seconds)}`;
 }
 
+/** The browser's local time, as an input of the type datetime-local takes it. */
+export function inputTimeText(seconds: number): string {
+  const offset = new Date(seconds * 1000).getTimezoneOffset() * MINUTE;
+  return new Date((seconds - offset) * 1000).toISOString().slice(0, 16);
+}
+
 export function boundText(bound: string): string {
   if (bound === "below-both-roofs") return "neither compute- nor memory-bound";
   if (bound === "inactive") return "no activity to plot";

@@ -84,6 +84,9 @@ await test("the real hub", async (suite) => {
 
     const first = await call("/nodes?limit=1");
     assert.equal((await items(`/nodes?limit=1&after=${encodeURIComponent(first.next)}`))[0].name, nodes[1].name);
+    const namesOf = async (query) => (await call(`/nodes?${query}`)).items.map(({ name }) => name);
+    assert.deepEqual(await namesOf(`state=critical&q=${faulty.name.toUpperCase()}`), [faulty.name]);
+    assert.deepEqual(await namesOf(`state=ok&q=${faulty.name}`), []);
     await call("/nodes?limit=many", { status: 400 });
     await call("/jobs/999999999/card", { status: 404 });
     await call("/session", { status: 401, headers: { authorization: "Bearer wrong" } });
@@ -184,7 +187,11 @@ await test("the real hub", async (suite) => {
       assert.equal(await page.locator("a[href*='nodes']").count(), 0);
     });
     await withPage(async (page) => {
-      await page.goto(`${demo.url}#/nodes/${node}`);
+      await page.goto(`${demo.url}#/jobs/${job.id}/why`);
+      await panel(page, "Diagnosis").getByText("Runbook: ").click();
+      await panel(page, "Diagnosis").locator(".steps li").first().waitFor();
+      await panel(page, "Diagnosis").locator("time").click();
+      await page.getByRole("button", { name: `GPU ${gpu.index}`, pressed: true }).waitFor();
       await shows(panel(page, "Recent events").locator(".events"), `GPU ${gpu.index}`);
       await assertSound(page);
     });
@@ -247,6 +254,17 @@ await test("the real hub", async (suite) => {
         names(readFileSync(await (await saved).path(), "utf8")).sort(),
         names(`\ufeff${demo.gpuward("fleet", "chargeback", "--by=user", "--csv")}`).sort(),
       );
+      const [, { user }] = finished;
+      await page.getByLabel("Period, e.g.").fill(String(new Date().getFullYear()));
+      await page.getByLabel("From").fill("2020-01-01T00:00");
+      await shows(panel(page, "Answer"), "from 2020-01-01 00:00");
+      await page.getByLabel("Filter the rows").fill("no such row");
+      await shows(panel(page, "By user"), "No row matches");
+      await page.getByLabel("Filter the rows").fill(user);
+      const filtered = page.waitForEvent("download");
+      await panel(page, "By user").getByRole("button", { name: "CSV" }).click();
+      assert.match((await filtered).suggestedFilename(), /^chargeback-2020-01-01T0000-to-20/);
+      assert.deepEqual(names(readFileSync(await (await filtered).path(), "utf8")).slice(1), [user, ""]);
       await page.setViewportSize({ width: 390, height: 800 });
       await assertSound(page);
     }),
@@ -287,6 +305,7 @@ await test("the real hub", async (suite) => {
       await page.goto(`${demo.url}#/nodes/sim3`);
       for (const { rule } of await items("/findings?node=sim3")) await shows(page.locator(".finding"), rule);
       await page.getByRole("button", { name: "7 days" }).last().click();
+      await page.locator('[aria-busy="false"] .chart-grid').waitFor();
       await page.getByRole("button", { name: "GPU 7" }).click();
       assert.match(await hover(chart(page, "Peak temperature"), [0.9995, 0.5]), /8[89] °?C/);
     }),

@@ -1,7 +1,18 @@
 // The hub's page, against a made-up hub.
 import assert from "node:assert/strict";
 import test from "node:test";
-import { assertSound, chart, drag, hover, panel, refreshUntil, shows, stat, withPage } from "./support/browser.js";
+import {
+  assertSound,
+  chart,
+  drag,
+  hasCount,
+  hover,
+  panel,
+  refreshUntil,
+  shows,
+  stat,
+  withPage,
+} from "./support/browser.js";
 import { HOSTILE } from "./support/made-up-cards.js";
 import { BASE, MadeUpHub, NOW } from "./support/made-up-hub.js";
 
@@ -9,18 +20,23 @@ const link = (page, name) => page.getByRole("link", { name, exact: true });
 const button = (page, name) => page.getByRole("button", { name });
 const REFUSALS = { expectsRefusals: true };
 
-test("the map has every node over several API pages, and says each one's state in words", () =>
+test("the map loads a page of nodes at a time, and says each one's state in words", () =>
   withPage(async (page) => {
     await new MadeUpHub(1100).open(page);
     await link(page, "gpu003 · Critical · drained").hover();
     await shows(page.getByRole("tooltip"), "gpuward: gpu.xid GPU 3 (Xid 48)");
-    assert.equal(await page.locator(".tile").count(), 1024);
+    await hasCount(page.locator(".tile"), 512);
     await link(page, "gpu008 · Unknown · agent silent").waitFor();
-    await panel(page, "Nodes").getByRole("button", { name: "Next" }).click();
-    assert.equal(await page.locator(".tile").count(), 1100 - 1024);
+    for (const first of ["gpu513", "gpu1025"]) {
+      await panel(page, "Nodes").getByRole("button", { name: "Next" }).click();
+      await shows(page.locator(".row-name"), first);
+    }
+    await page.reload();
+    await hasCount(page.locator(".tile"), 1100 - 1024);
     await button(page, "Drained 24").click();
-    assert.equal(await page.locator(".tile").count(), 24);
+    await hasCount(page.locator(".tile"), 24);
     await page.getByLabel("Find a node").fill("gpu010");
+    await hasCount(page.locator(".tile"), 1);
     await page.locator(".tile").click();
     await shows(panel(page, "Drain"), /Drained by someone else.*new cable on Monday/s);
   }));
@@ -44,6 +60,7 @@ test("a finding opens on its evidence and runbook, and stays open through a refr
     await findings.getByText("Xid 48").click();
     await shows(findings, /Reset GPU.*code: 48.*The code decides.*nvidia-bug-report\.sh/s);
     await page.getByLabel("Find a node").fill("gpu00");
+    await hasCount(page.locator(".tile"), 9);
 
     hub.isAway = true;
     await refreshUntil(page, page.getByRole("alert").filter({ hasText: /store does not answer.*out of date/ }));
@@ -63,7 +80,7 @@ test("jobs are paged and searched, and a selection outlasts both", () =>
     await page.getByLabel("Select job 4950").check();
     await page.getByRole("searchbox").fill("cfd");
     await page.getByLabel("Select job 4999").check();
-    assert.equal(await page.locator("tbody tr").count(), 40);
+    await hasCount(page.locator("tbody tr"), 40);
     assert.equal(await link(page, "Workflow card").getAttribute("href"), "#/cards?jobs=4990,4950,4999");
     await link(page, "Compare against 4990").click();
     await shows(panel(page, "Side by side"), /Job 4990.*Job 4950.*Job 4999/s);

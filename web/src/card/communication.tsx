@@ -1,8 +1,7 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { seriesColour } from "../charts/colours";
 import { ChartGrid } from "../charts/line-chart";
-import type { Range } from "../charts/scale";
 import { bytes, counted, latency, percent, rate, whole } from "../format";
 import type { Card, Communication, FunctionFigures, SizeRange } from "../model";
 import { Stat } from "../ui/figures";
@@ -10,7 +9,8 @@ import { Panel } from "../ui/panel";
 import { type Column, figureColumn, SortedTable } from "../ui/sorted-table";
 import { TextList } from "../ui/text";
 import { Swatch } from "../ui/tooltip";
-import { functionColour, ncclChartsOf, viewOf } from "./timeline-charts";
+import { functionColour, ncclChartsOf } from "./timeline-charts";
+import { useTimeView } from "./use-time-view";
 
 const COLUMNS: Column<FunctionFigures>[] = [
   {
@@ -84,22 +84,23 @@ function Waits({ communication }: { communication: Communication }): VNode {
 
 /** Shows what the NCCL plugin measured. Both the card and the diagnosis use it. */
 export function CommunicationPanel({ card: { communication, timeline } }: { card: Card }): VNode | null {
-  const [zoomed, zoom] = useState<Range | null>(null);
   const charts = useMemo(() => ncclChartsOf(timeline, communication?.functions ?? []), [timeline, communication]);
-  const view = useMemo(() => viewOf(timeline, zoomed, zoom), [timeline, zoomed]);
+  const { view, isZoomed } = useTimeView(timeline);
   if (!communication) return null;
   const { ranks, functions, message_sizes, notes } = communication;
   return (
     <Panel
       title="NCCL communication"
       hint={`Operations and data are summed over ${counted(ranks, "rank")}. Bandwidth is per rank, as in nccl-tests.`}
-      tools={zoomed && <button onClick={() => zoom(null)}>Reset zoom</button>}
+      tools={isZoomed && charts.length > 0 && <button onClick={() => view.zoom(null)}>Reset zoom</button>}
     >
       <div class="side-by-side">
         <Waits communication={communication} />
         <Sizes ranges={message_sizes} />
       </div>
-      {functions.length > 0 && <SortedTable rows={functions} columns={COLUMNS} pageSize={functions.length} />}
+      {functions.length > 0 && (
+        <SortedTable name="functions" rows={functions} columns={COLUMNS} pageSize={functions.length} />
+      )}
       {charts.length > 0 && <ChartGrid charts={charts} view={view} hasLegends={false} />}
       <TextList texts={notes} kind="footnotes" />
     </Panel>

@@ -1,9 +1,10 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { seriesColour } from "../charts/colours";
 import { Histogram } from "../charts/histogram";
 import { balance, celsius, duration, memory, percent, watts } from "../format";
 import type { GpuCard, Summary } from "../model";
+import { useAddress } from "../ui/address";
 import { Search } from "../ui/controls";
 import { Stat } from "../ui/figures";
 import { NodeLink } from "../ui/links";
@@ -54,7 +55,7 @@ function Balance({ summary: s }: { summary: Summary }): VNode | null {
 }
 
 export function GpuPanel({ gpus, summary }: { gpus: GpuCard[]; summary: Summary }): VNode {
-  const [search, setSearch] = useState("");
+  const [search, setSearch] = useAddress("q");
   const rows = useMemo(
     () => gpus.filter(({ label }) => label.toLowerCase().includes(search.toLowerCase())),
     [gpus, search],
@@ -77,6 +78,7 @@ export function GpuPanel({ gpus, summary }: { gpus: GpuCard[]; summary: Summary 
         </div>
       )}
       <SortedTable
+        name="gpus"
         rows={rows}
         columns={COLUMNS}
         pageSize={isMany ? PAGE_SIZE : MAX_UNPAGED_GPUS}

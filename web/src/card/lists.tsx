@@ -7,7 +7,7 @@ import { TextList } from "../ui/text";
 import { usePagination } from "../ui/use-pagination";
 
 export function FindingsPanel({ findings }: { findings: Finding[] }): VNode {
-  const { shown, paging } = usePagination(findings, 8);
+  const { shown, paging } = usePagination(findings, 8, "findings");
   return (
     <Panel title="Findings">
       <FindingList findings={shown} />

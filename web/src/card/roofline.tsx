@@ -1,9 +1,10 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { RooflineChart } from "../charts/roofline-chart";
 import { layOut } from "../charts/roofline-layout";
 import { boundText, capitalised, number, percent, pipeLabel } from "../format";
 import type { Roofline, RooflinePoint } from "../model";
+import { useAddress } from "../ui/address";
 import { Choice } from "../ui/controls";
 import { Panel } from "../ui/panel";
 import { TextList } from "../ui/text";
@@ -18,7 +19,7 @@ function pointText({ pipe, fraction_of_peak, tflops, flop_per_byte }: RooflinePo
 }
 
 export function RooflinePanel({ roofline }: { roofline: Roofline }): VNode {
-  const [choice, setChoice] = useState(ALL);
+  const [choice, setChoice] = useAddress("pipe");
   const chosen = roofline.pipes.find(({ pipe }) => pipe === choice);
   const point = chosen ? chosen.point : roofline.point;
   const layout = useMemo(() => layOut(roofline, chosen ? [chosen] : roofline.pipes, point), [roofline, chosen, point]);

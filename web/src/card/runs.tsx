@@ -55,7 +55,7 @@ const COLUMNS: Column<Run>[] = [
 export function RunsPanel({ runs }: { runs: Run[] }): VNode {
   return (
     <Panel title="Jobs">
-      <SortedTable rows={runs} columns={COLUMNS} pageSize={12} sortBy="Verdict" />
+      <SortedTable name="runs" rows={runs} columns={COLUMNS} pageSize={12} sortBy="Verdict" />
     </Panel>
   );
 }

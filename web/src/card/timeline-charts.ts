@@ -1,4 +1,3 @@
-import { elapsedClock, sampleClock } from "../charts/clock";
 import { seriesColour } from "../charts/colours";
 import type { Chart } from "../charts/line-chart";
 import {
@@ -95,10 +94,4 @@ export function ncclChartsOf(timeline: Timeline, functions: FunctionFigures[]): 
     byFunction("Latency", SECONDS, (each) => each.latency_s_by_step),
     byFunction("Bus bandwidth", BYTES_PER_SECOND, (each) => each.bus_bytes_per_s_by_step),
   ].filter(({ traces }) => traces.length > 0);
-}
-
-export function viewOf(timeline: Timeline, zoomed: Range | null, zoom: TimeView["zoom"]): TimeView {
-  const steps = Math.max(0, ...timeline.lines.map(({ mean }) => mean.length));
-  const clock = timeline.unit === "sample" ? sampleClock : elapsedClock(timeline.start ? epoch(timeline.start) : null);
-  return { clock, range: zoomed ?? [0, steps * timeline.step_s], zoom };
 }

@@ -1,15 +1,17 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { GpuHeatmap, type HeatRow, MAX_READABLE_ROWS } from "../charts/gpu-heatmap";
 import { busyScale, waitScale } from "../charts/heat-scales";
 import { ChartGrid } from "../charts/line-chart";
-import type { Range } from "../charts/scale";
 import type { TimeView } from "../charts/time-axis";
 import { capitalised } from "../format";
 import type { Card, GpuCard, Heatmap } from "../model";
+import { setInAddress, useAddress, useAddressNumber, useAddressRange } from "../ui/address";
 import { Choice } from "../ui/controls";
 import { Panel } from "../ui/panel";
-import { chartsOf, viewOf } from "./timeline-charts";
+import { useScrollToTime } from "../ui/use-scroll-to";
+import { chartsOf } from "./timeline-charts";
+import { useTimeView } from "./use-time-view";
 
 const NAMES: Record<Heatmap["name"], string> = {
   utilization: "Utilisation",
@@ -35,14 +37,21 @@ interface HeatmapProps {
 }
 
 function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProps): VNode {
-  const [name, setName] = useState(preferred.name);
-  const [leastBusyFirst, setLeastBusyFirst] = useState(false);
-  const [rowRange, setRowRange] = useState<Range | null>(null);
+  const [name, setName] = useAddress("measure");
+  const leastBusyFirst = useAddress("order")[0] === "least";
+  const [rowRange, setRowRange] = useAddressRange("rows");
+  const [node] = useAddress("node");
+  const [index] = useAddressNumber("gpu");
   const heatmap = heatmaps.find((each) => each.name === name) ?? preferred;
-  const rows = useMemo(
-    () => rowsOf(heatmap, gpus, leastBusyFirst).slice(...(rowRange ?? [])),
-    [heatmap, gpus, leastBusyFirst, rowRange],
-  );
+  const rows = useMemo(() => {
+    const all = rowsOf(heatmap, gpus, leastBusyFirst);
+    const linked = gpus
+      .filter((gpu) => gpu.node === node && (index ?? gpu.index) === gpu.index)
+      .map(({ label }) => label);
+    const chosen =
+      linked.length > 0 ? all.filter(({ label }) => linked.includes(label)) : all.slice(...(rowRange ?? []));
+    return chosen.length > 0 ? chosen : all;
+  }, [heatmap, gpus, leastBusyFirst, rowRange, node, index]);
   const scale = useMemo(
     () =>
       heatmap.name === "nccl_wait" ? waitScale(rowsOf(heatmap, gpus, false), "GPU") : busyScale(NAMES[heatmap.name]),
@@ -50,14 +59,8 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
   );
   const isMany = gpus.length > MAX_READABLE_ROWS;
   const first = rowRange?.[0] ?? 0;
-  const reset = (): void => {
-    setRowRange(null);
-    view.zoom(null);
-  };
-  const order = (value: boolean): void => {
-    setLeastBusyFirst(value);
-    setRowRange(null);
-  };
+  const reset = (): void => view.zoom(null);
+  const order = (isLeastFirst: boolean): void => setInAddress({ order: isLeastFirst && "least", rows: "" });
   return (
     <Panel
       title="Each GPU over time"
@@ -99,9 +102,9 @@ function HeatmapPanel({ heatmaps, preferred, gpus, view, isZoomed }: HeatmapProp
 
 /** Shows the heatmap and the charts, which zoom together. */
 export function TimelinePanels({ card: { timeline, gpus, summary } }: { card: Card }): VNode | null {
-  const [zoomed, zoom] = useState<Range | null>(null);
+  const top = useScrollToTime();
   const charts = useMemo(() => chartsOf(timeline, summary.memory_total_mib), [timeline, summary]);
-  const view = useMemo(() => viewOf(timeline, zoomed, zoom), [timeline, zoomed]);
+  const { view, isZoomed } = useTimeView(timeline);
   if (charts.length === 0) return null;
 
   // Balance uses SM activity where available, since a waiting GPU reports full utilisation. Show that measure first.
@@ -109,23 +112,17 @@ export function TimelinePanels({ card: { timeline, gpus, summary } }: { card: Ca
   const what = gpus.length > 1 ? "Lines show the mean across GPUs, and bands the minimum and maximum. " : "";
   const axis = timeline.unit === "sample" ? "The input has no timestamps, so the axis counts samples. " : "";
   return (
-    <>
+    <div class="stack" ref={top}>
       {preferred && gpus.length > 0 && (
-        <HeatmapPanel
-          heatmaps={timeline.heatmaps}
-          preferred={preferred}
-          gpus={gpus}
-          view={view}
-          isZoomed={zoomed !== null}
-        />
+        <HeatmapPanel heatmaps={timeline.heatmaps} preferred={preferred} gpus={gpus} view={view} isZoomed={isZoomed} />
       )}
       <Panel
         title="Over time"
         hint={`${what}${axis}Drag to zoom.`}
-        tools={zoomed && <button onClick={() => zoom(null)}>Reset zoom</button>}
+        tools={isZoomed && <button onClick={() => view.zoom(null)}>Reset zoom</button>}
       >
         <ChartGrid charts={charts} view={view} />
       </Panel>
-    </>
+    </div>
   );
 }

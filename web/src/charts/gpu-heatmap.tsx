@@ -154,6 +154,7 @@ export function GpuHeatmap({
               <Brush
                 across={[left, width]}
                 down={[0, height]}
+                rows={bands.length}
                 selectsRows={onRows !== undefined}
                 onHover={setPointer}
                 onSelect={select}

@@ -68,7 +68,7 @@ export function DropsPanel({ drops: { drops, notes, lower_bound } }: { drops: Dr
   return (
     <Panel title="Dropped packets" hint="What the switches reported in the last hour, by port, reason and flow.">
       {drops.length > 0 ? (
-        <SortedTable rows={drops} columns={COLUMNS} pageSize={10} />
+        <SortedTable name="drops" rows={drops} columns={COLUMNS} pageSize={10} />
       ) : (
         <Empty>No switch reported a drop.</Empty>
       )}

@@ -116,6 +116,7 @@ function MapPanel({ map, kind, search, setSearch }: MapProps & Pick<DrawingProps
   const { shown, paging } = usePagination(
     faults.filter(({ from, to }) => from === chosen || to === chosen),
     8,
+    `${kind}-faults`,
   );
   return (
     <Panel

@@ -49,14 +49,19 @@ export function SwitchPanels({ switches }: { switches: Switch[] }): VNode | null
   return (
     <>
       <Panel title="Switches">
-        <SortedTable rows={switches} columns={SWITCH_COLUMNS} pageSize={10} />
+        <SortedTable name="switches" rows={switches} columns={SWITCH_COLUMNS} pageSize={10} />
       </Panel>
       {ports.length > 0 && (
         <Panel
           title="Switch counters"
           hint="Totals for ports with pauses, ECN marks or discards, and the increase since the previous poll."
         >
-          <SortedTable rows={ports.sort((a, b) => severity(b) - severity(a))} columns={PORT_COLUMNS} pageSize={10} />
+          <SortedTable
+            name="ports"
+            rows={ports.sort((a, b) => severity(b) - severity(a))}
+            columns={PORT_COLUMNS}
+            pageSize={10}
+          />
         </Panel>
       )}
     </>

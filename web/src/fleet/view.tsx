@@ -5,7 +5,7 @@ import { DAY, duration, type Format, HOUR, MINUTE, MISSING, number, percent, who
 import type { FleetField, FleetRow, FleetTable, FleetView } from "../model";
 import { Facts, Stat } from "../ui/figures";
 import { JobLink, NodeLink } from "../ui/links";
-import { Panel } from "../ui/panel";
+import { Empty, Panel } from "../ui/panel";
 import { type Column, SortedTable } from "../ui/sorted-table";
 import { Prose, TextList, Time } from "../ui/text";
 
@@ -87,10 +87,14 @@ function TablePanel({ table, rows, filter, save }: TablePanelProps): VNode | nul
   const wanted = filter.toLowerCase();
   const matches = (cell: Cell): boolean => typeof cell === "string" && cell.toLowerCase().includes(wanted);
   const found = wanted ? rows.filter((row) => Object.values(row).some(matches)) : rows;
-  if (found.length === 0) return null;
+  if (rows.length === 0) return null;
   return (
-    <Panel title={table.title} tools={save && <button onClick={() => save(table.key)}>CSV</button>}>
-      <SortedTable rows={found} columns={columns} pageSize={20} />
+    <Panel title={table.title} tools={save && found.length > 0 && <button onClick={() => save(table.key)}>CSV</button>}>
+      {found.length > 0 ? (
+        <SortedTable name={table.key} rows={found} columns={columns} pageSize={20} />
+      ) : (
+        <Empty>No row matches.</Empty>
+      )}
     </Panel>
   );
 }

@@ -1,5 +1,5 @@
 import type { Page } from "../model";
-import { type Query, withQuery } from "./route";
+import { type Query, withQuery } from "../ui/address";
 import { currentToken } from "./token";
 
 const MAX_PAGE_SIZE = 1000;

@@ -15,7 +15,18 @@ import { GoodputPage } from "./goodput-page";
 import { JobsPage } from "./jobs-page";
 import { Loaded } from "./loaded";
 import { NodePage } from "./node-page";
-import { goodputHref, jobHref, jobPath, nodeHref, type Route, silenceHref, useRoute, whyHref } from "./route";
+import {
+  goodputHref,
+  jobHref,
+  jobPath,
+  nodeChartHref,
+  nodeHref,
+  type Route,
+  silenceHref,
+  useRoute,
+  whyHref,
+} from "./route";
+import { useScrollMemory } from "./scroll";
 import { SilencesPage } from "./silences";
 import { StaleNotice, useStaleSince } from "./stale-notice";
 import { currentToken } from "./token";
@@ -30,7 +41,8 @@ interface Destination {
   page: VNode;
 }
 
-function destinationOf({ section, name, part, query }: Route, isOperator: boolean): Destination {
+function destinationOf({ section, name, part, query }: Route, session: Session): Destination {
+  const isOperator = session.role === "operator";
   if (section === "jobs" && name && part === "why") {
     const page = <WhyPage id={name} query={{ attempt: query.get("attempt") }} />;
     return { tab: "jobs", title: `Diagnosis of job ${name}`, page };
@@ -50,13 +62,13 @@ function destinationOf({ section, name, part, query }: Route, isOperator: boolea
   // Users may see only their own jobs.
   if (section === "jobs" || !isOperator) {
     const title = isOperator ? "Jobs" : "Your jobs";
-    return { tab: "jobs", title, page: <JobsPage title={title} query={query} /> };
+    return { tab: "jobs", title, page: <JobsPage title={title} /> };
   }
   if (section === "nodes" && name) return { tab: "", title: name, page: <NodePage name={name} /> };
-  if (section === "fabric") return { tab: "fabric", title: "Fabric", page: <FabricPage query={query} /> };
+  if (section === "fabric") return { tab: "fabric", title: "Fabric", page: <FabricPage /> };
   if (section === "fleet")
-    return { tab: "fleet", title: "Fleet", page: <FleetPage name={name || "usage"} query={query} /> };
-  if (section === "findings") return { tab: "findings", title: "Findings", page: <FindingsPage query={query} /> };
+    return { tab: "fleet", title: "Fleet", page: <FleetPage name={name || "usage"} timeZone={session.time_zone} /> };
+  if (section === "findings") return { tab: "findings", title: "Findings", page: <FindingsPage /> };
   if (section === "silences") return { tab: "silences", title: "Silences", page: <SilencesPage query={query} /> };
   if (section === "" || section === "nodes") return { tab: "", title: "Cluster", page: <ClusterPage /> };
   return { tab: section, title: "Not found", page: <Empty>Page not found.</Empty> };
@@ -71,13 +83,14 @@ function SignedIn({ session, route }: { session: Session; route: Route }): VNode
       whyHref,
       goodputHref,
       nodeHref: isOperator ? nodeHref : undefined,
+      chartHref: isOperator ? nodeChartHref : undefined,
       silenceHref: isOperator ? silenceHref : undefined,
       rules: new Map(rules?.map((rule) => [rule.rule, rule])),
     }),
     [isOperator, rules],
   );
   const staleSince = useStaleSince();
-  const { tab, title, page } = destinationOf(route, isOperator);
+  const { tab, title, page } = destinationOf(route, session);
   useEffect(() => {
     document.title = joinDots(title, session.cluster, "gpuward");
   }, [title, session]);
@@ -121,6 +134,7 @@ function SessionGate({ route }: { route: Route }): VNode {
 
 export function App(): VNode {
   const route = useRoute();
+  useScrollMemory(route.navigation);
   // A new token may belong to another person, so it resets all state.
   return <SessionGate key={currentToken()} route={route} />;
 }

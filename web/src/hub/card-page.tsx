@@ -3,7 +3,7 @@ import { CardView } from "../card/card";
 import type { Card } from "../model";
 import { Loaded } from "./loaded";
 import { cardRefresh } from "./refresh";
-import type { Query } from "./route";
+import type { Query } from "../ui/address";
 import { useGet } from "./use-live";
 
 export function CardPage({ path, query }: { path: string; query: Query }): VNode {

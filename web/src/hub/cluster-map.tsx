@@ -1,34 +1,45 @@
 import { Fragment, type VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { useWidth } from "../charts/use-width";
-import { counted, joinDots, naturalOrder, percent, whole } from "../format";
-import type { Node } from "../model";
-import { Pager, Search } from "../ui/controls";
+import { counted, joinDots, percent, whole } from "../format";
+import type { Node, Page, Status } from "../model";
+import { useAddress } from "../ui/address";
+import { Pager, type Paging, Search } from "../ui/controls";
 import { Empty, Panel } from "../ui/panel";
 import { type Pointer, Reading, Tooltip } from "../ui/tooltip";
-import { usePagination } from "../ui/use-pagination";
 import { VERDICT_WORDS, VerdictIcon } from "../ui/verdict";
+import { Loaded } from "./loaded";
 import { currentUtilisations, meanUtilisation, StateTags, stateText } from "./node-state";
 import { nodeHref } from "./route";
+import { useDebounced } from "./use-debounced";
+import { type Live, usePages } from "./use-live";
 
 const MAX_LARGE_TILES = 48;
-const MAX_TILES = 1024;
+const MAX_TILES = 512;
 const MAX_TOOLTIP_FINDINGS = 3;
 
 interface Filter {
+  /** The hub's name for it. */
+  state: string;
   name: string;
   mark: VNode;
-  matches: (node: Node) => boolean;
+  count: (status: Status) => number;
 }
 
 const FILTERS: Filter[] = [
   ...(["ok", "warn", "critical", "unknown"] as const).map((verdict) => ({
+    state: verdict,
     name: VERDICT_WORDS[verdict],
     mark: <VerdictIcon verdict={verdict} />,
-    matches: (node: Node) => node.verdict === verdict,
+    count: (status: Status) => status[verdict],
   })),
-  { name: "Drained", mark: <i class="swatch drained" />, matches: (node) => node.drain !== null },
-  { name: "Silent or no agent", mark: <i class="swatch silent" />, matches: (node) => node.agent !== "reporting" },
+  { state: "drained", name: "Drained", mark: <i class="swatch drained" />, count: ({ drained }) => drained },
+  {
+    state: "silent",
+    name: "Silent or no agent",
+    mark: <i class="swatch silent" />,
+    count: ({ silent, without_agent }) => silent + without_agent,
+  },
 ];
 
 const jobsOf = (node: Node): string[] => [...new Set(node.gpus.flatMap((gpu) => gpu.jobs))];
@@ -135,17 +146,23 @@ function Tiles({ nodes }: { nodes: Node[] }): VNode {
   );
 }
 
-export function ClusterMap({ nodes }: { nodes: Node[] }): VNode {
-  const [search, setSearch] = useState("");
-  const [filter, setFilter] = useState<Filter | null>(null);
-  const found = useMemo(
-    () =>
-      nodes
-        .filter((node) => node.name.toLowerCase().includes(search.toLowerCase()) && (filter?.matches(node) ?? true))
-        .sort((a, b) => naturalOrder(a.name, b.name)),
-    [nodes, search, filter],
-  );
-  const { shown, paging } = usePagination(found, MAX_TILES);
+interface MapNodes {
+  live: Live<Page<Node>>;
+  paging: Paging;
+}
+
+/** Loads only the nodes that the map shows, so that its cost does not grow with the cluster. */
+export function useMapNodes(): MapNodes {
+  const [search] = useAddress("q");
+  const [state] = useAddress("state");
+  return usePages<Node>("nodes", { q: useDebounced(search), state, limit: MAX_TILES }, "pages");
+}
+
+export function ClusterMap({ status, nodes: { live, paging } }: { status: Status; nodes: MapNodes }): VNode {
+  const [search, setSearch] = useAddress("q");
+  const [state, setState] = useAddress("state");
+  // The page already says when its data is out of date.
+  const shown = live.data ? { data: live.data } : live;
   return (
     <Panel
       title="Nodes"
@@ -156,19 +173,23 @@ export function ClusterMap({ nodes }: { nodes: Node[] }): VNode {
         {FILTERS.map((each) => (
           <button
             key={each.name}
-            aria-pressed={each === filter}
-            onClick={() => setFilter(each === filter ? null : each)}
+            aria-pressed={each.state === state}
+            onClick={() => setState(each.state === state ? "" : each.state)}
           >
             <span aria-hidden="true">{each.mark}</span>
-            {each.name} <b>{whole(nodes.filter(each.matches).length)}</b>
+            {each.name} <b>{whole(each.count(status))}</b>
           </button>
         ))}
       </div>
-      {shown.length > 0 ? (
-        <Tiles nodes={shown} />
-      ) : (
-        <Empty>{nodes.length > 0 ? "No node matches." : "No agent has reported yet."}</Empty>
-      )}
+      <Loaded live={shown}>
+        {({ items }) =>
+          items.length > 0 ? (
+            <Tiles nodes={items} />
+          ) : (
+            <Empty>{status.nodes > 0 ? "No node matches." : "No agent has reported yet."}</Empty>
+          )
+        }
+      </Loaded>
       <Pager {...paging} />
     </Panel>
   );

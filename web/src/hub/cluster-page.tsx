@@ -10,32 +10,14 @@ import { Time } from "../ui/text";
 import { usePagination } from "../ui/use-pagination";
 import { VerdictIcon } from "../ui/verdict";
 import { Agents } from "./agents";
-import { get, getAll } from "./api";
-import { ClusterMap } from "./cluster-map";
+import { getAll } from "./api";
+import { ClusterMap, useMapNodes } from "./cluster-map";
 import { Loaded, Notice } from "./loaded";
 import { StateTags } from "./node-state";
 import { ActiveSilences } from "./silences";
-import { useLive } from "./use-live";
+import { useGet, useLive, usePages } from "./use-live";
 
 const PAGE_SIZE = 8;
-
-interface Cluster {
-  status: Status;
-  nodes: Node[];
-  findings: Finding[];
-}
-
-async function loadCluster(signal: AbortSignal): Promise<Cluster> {
-  const [status, nodes, findings] = await Promise.all([
-    get<Status>("status", {}, signal),
-    getAll<Node>("nodes", {}, signal),
-    getAll<Finding>("findings", {}, signal),
-  ]);
-  return { status, nodes, findings: worstFirst(findings) };
-}
-
-// Every node is fetched each time, so a large cluster is polled less often.
-const refreshAfter = ({ nodes }: Cluster): number => 5 + nodes.length / 100;
 
 function Totals({ status: s }: { status: Status }): VNode {
   return (
@@ -76,12 +58,10 @@ function Totals({ status: s }: { status: Status }): VNode {
   );
 }
 
-function OutOfService({ nodes }: { nodes: Node[] }): VNode | null {
-  const { shown, paging } = usePagination(
-    nodes.filter((node) => node.drain || node.agent === "silent"),
-    PAGE_SIZE,
-  );
-  if (shown.length === 0) return null;
+function OutOfService(): VNode | null {
+  const { live, paging } = usePages<Node>("nodes", { state: "out", limit: PAGE_SIZE }, "out");
+  const shown = live.data?.items ?? [];
+  if (shown.length === 0 && !paging.previous) return null;
   return (
     <Panel title="Drained and silent nodes">
       <ul class="rows">
@@ -109,24 +89,32 @@ function OutOfService({ nodes }: { nodes: Node[] }): VNode | null {
   );
 }
 
-function OpenFindings({ findings }: { findings: Finding[] }): VNode {
-  const { shown, paging } = usePagination(findings, PAGE_SIZE);
+// All are fetched, to put the most severe first, so a long list is polled less often.
+const findingsRefresh = ({ length }: Finding[]): number => 5 + length / 100;
+
+function OpenFindings(): VNode {
+  const load = async (signal: AbortSignal): Promise<Finding[]> => worstFirst(await getAll("findings", {}, signal));
+  const live = useLive("findings", load, findingsRefresh);
+  const { shown, paging } = usePagination(live.data ?? [], PAGE_SIZE, "findings");
   return (
     <Panel
       title="Open findings"
       hint="Most severe first. Expand one for its evidence and runbook."
       tools={<a href="#/findings?state=all">History</a>}
     >
-      {shown.length > 0 ? <FindingList findings={shown} /> : <Empty>No open findings.</Empty>}
+      <Loaded live={live.data ? { data: live.data } : live}>
+        {() => (shown.length > 0 ? <FindingList findings={shown} /> : <Empty>No open findings.</Empty>)}
+      </Loaded>
       <Pager {...paging} />
     </Panel>
   );
 }
 
 export function ClusterPage(): VNode {
+  const nodes = useMapNodes();
   return (
-    <Loaded live={useLive("cluster", loadCluster, refreshAfter)}>
-      {({ status, nodes, findings }) => (
+    <Loaded live={useGet<Status>("status")}>
+      {(status) => (
         <>
           <header class="heading inline">
             <h1>Cluster</h1>
@@ -138,10 +126,10 @@ export function ClusterPage(): VNode {
             <Notice key={problem}>{problem}</Notice>
           ))}
           <Totals status={status} />
-          <ClusterMap nodes={nodes} />
-          <OpenFindings findings={findings} />
+          <ClusterMap status={status} nodes={nodes} />
+          <OpenFindings />
           <ActiveSilences />
-          <OutOfService nodes={nodes} />
+          <OutOfService />
           <Agents groups={status.agents} />
         </>
       )}

@@ -21,7 +21,7 @@ import { Time } from "../ui/text";
 import { usePagination } from "../ui/use-pagination";
 import { get, getAll } from "./api";
 import { Loaded } from "./loaded";
-import { useQueryState } from "./route";
+import { useAddress } from "../ui/address";
 import { useDebounced } from "./use-debounced";
 import { useGet, useLive, usePages } from "./use-live";
 
@@ -107,15 +107,15 @@ function ScanTotals({ scan }: { scan: FabricScan }): VNode {
   );
 }
 
-function Maps({ query }: { query: URLSearchParams }): VNode {
-  const [search, setSearch] = useQueryState(query, "switch");
+function Maps(): VNode {
+  const [search, setSearch] = useAddress("switch");
   const live = useGet<FabricMap>("fabric/map", {}, () => MAP_REFRESH_S);
   return <Loaded live={live}>{(map) => <MapPanels map={map} search={search} setSearch={setSearch} />}</Loaded>;
 }
 
 function FabricFindings({ fabric }: { fabric: Fabric }): VNode | null {
   const isPaused = fabric.findings.some(({ rule }) => rule === "fabric.paused");
-  const { shown, paging } = usePagination(worstFirst(fabric.findings), 8);
+  const { shown, paging } = usePagination(worstFirst(fabric.findings), 8, "findings");
   if (shown.length === 0) return null;
   return (
     <Panel
@@ -128,14 +128,18 @@ function FabricFindings({ fabric }: { fabric: Fabric }): VNode | null {
   );
 }
 
-function Links({ query }: { query: URLSearchParams }): VNode {
-  const [state, setState] = useQueryState(query, "state");
-  const [node, setNode] = useQueryState(query, "node");
-  const { live, paging } = usePages<FabricLink>("fabric/links", {
-    state: state || "broken",
-    q: useDebounced(node),
-    limit: 16,
-  });
+function Links(): VNode {
+  const [state, setState] = useAddress("state");
+  const [node, setNode] = useAddress("node");
+  const { live, paging } = usePages<FabricLink>(
+    "fabric/links",
+    {
+      state: state || "broken",
+      q: useDebounced(node),
+      limit: 16,
+    },
+    "links",
+  );
   const tools = (
     <div class="tools short">
       <Search label="Node name" value={node} onChange={setNode} />
@@ -158,7 +162,7 @@ function Links({ query }: { query: URLSearchParams }): VNode {
   );
 }
 
-export function FabricPage({ query }: { query: URLSearchParams }): VNode {
+export function FabricPage(): VNode {
   const live = useLive("fabric", loadOverview);
   return (
     <>
@@ -178,9 +182,9 @@ export function FabricPage({ query }: { query: URLSearchParams }): VNode {
             <>
               {scan.time !== null && <ScanTotals scan={scan} />}
               {showsRoce && <Totals {...overview} />}
-              <Maps query={query} />
+              <Maps />
               <FabricFindings fabric={fabric} />
-              {showsRoce && <Links query={query} />}
+              {showsRoce && <Links />}
               {showsRoce && <DropsPanel drops={overview.drops} />}
               <SwitchPanels switches={overview.switches} />
             </>

@@ -4,7 +4,7 @@ import { Choice, Pager, Search } from "../ui/controls";
 import { FindingList } from "../ui/findings";
 import { Empty } from "../ui/panel";
 import { Loaded } from "./loaded";
-import { useQueryState } from "./route";
+import { useAddress } from "../ui/address";
 import { useDebounced } from "./use-debounced";
 import { usePages } from "./use-live";
 
@@ -14,16 +14,20 @@ const STATES: [string, string][] = [
   ["all", "All"],
 ];
 
-export function FindingsPage({ query }: { query: URLSearchParams }): VNode {
-  const [state, setState] = useQueryState(query, "state");
-  const [node, setNode] = useQueryState(query, "node");
-  const [job, setJob] = useQueryState(query, "job");
-  const { live, paging } = usePages<Finding>("findings", {
-    state,
-    node: useDebounced(node),
-    job: useDebounced(job),
-    limit: 50,
-  });
+export function FindingsPage(): VNode {
+  const [state, setState] = useAddress("state");
+  const [node, setNode] = useAddress("node");
+  const [job, setJob] = useAddress("job");
+  const { live, paging } = usePages<Finding>(
+    "findings",
+    {
+      state,
+      node: useDebounced(node),
+      job: useDebounced(job),
+      limit: 50,
+    },
+    "pages",
+  );
   return (
     <>
       <header class="heading inline">

@@ -3,10 +3,10 @@ import { useState } from "preact/hooks";
 
 import { Answer } from "../fleet/view";
 import type { FleetView } from "../model";
-import { Choice, Search } from "../ui/controls";
+import { Choice, Search, TimeInput } from "../ui/controls";
 import { get } from "./api";
 import { Loaded, Notice } from "./loaded";
-import { type Query, useQueryState, withQuery } from "./route";
+import { type Query, setInAddress, useAddress, withQuery } from "../ui/address";
 import { useDebounced } from "./use-debounced";
 import { useGet } from "./use-live";
 
@@ -42,27 +42,36 @@ const CREDITS: [string, string][] = [
   ["false", "No credit"],
 ];
 
+/** A file's name says which period it covers. */
+function periodName({ period, start, end }: Query): string {
+  const today = new Date().toISOString().slice(0, 10);
+  const name = period || `${start || "30-days"}-to-${end || today}`;
+  return String(name).replaceAll(":", "");
+}
+
 async function download(name: string, query: Query, table: string): Promise<void> {
   const { csv } = await get<{ csv: string }>(`fleet/${name}`, { ...query, csv: table }, AbortSignal.timeout(600_000));
   const link = document.createElement("a");
   // The byte order mark makes spreadsheets read the file as UTF-8.
   link.href = URL.createObjectURL(new Blob(["\ufeff", csv], { type: "text/csv" }));
-  link.download = table === "rows" ? `${name}.csv` : `${name}-${table}.csv`;
+  link.download = `${[name, table !== "rows" && table, DATED.includes(name) && periodName(query)].filter(Boolean).join("-")}.csv`;
   link.click();
   URL.revokeObjectURL(link.href);
 }
 
-export function FleetPage({ name, query }: { name: string; query: URLSearchParams }): VNode {
-  const [period, setPeriod] = useQueryState(query, "period");
-  const [by, setBy] = useQueryState(query, "by");
-  const [filter, setFilter] = useQueryState(query, "q");
-  const [rate, setRate] = useQueryState(query, "rate");
-  const [credit, setCredit] = useQueryState(query, "credit");
-  const [failure, setFailure] = useState("");
+export function FleetPage({ name, timeZone }: { name: string; timeZone: string }): VNode {
+  const [period] = useAddress("period");
+  const [start] = useAddress("start");
+  const [end] = useAddress("end");
+  const [by, setBy] = useAddress("by");
+  const [filter, setFilter] = useAddress("q");
+  const [rate, setRate] = useAddress("rate");
+  const [credit, setCredit] = useAddress("credit");
+  const [failure, setFailure] = useState({ key: "", message: "" });
   const debouncedPeriod = useDebounced(period);
   const debouncedRate = useDebounced(rate);
   const request = {
-    period: DATED.includes(name) && debouncedPeriod,
+    ...(DATED.includes(name) && (start || end ? { start, end } : { period: debouncedPeriod })),
     by: GROUPED.includes(name) && by,
     rates: PRICED.includes(name) && debouncedRate,
     credit: name === "chargeback" && credit,
@@ -70,9 +79,10 @@ export function FleetPage({ name, query }: { name: string; query: URLSearchParam
   const live = useGet<FleetView>(`fleet/${encodeURIComponent(name)}`, request, () =>
     REFRESHED.includes(name) ? 5 : null,
   );
+  const key = withQuery(name, { ...request, filter });
   const save = (table: string): void => {
-    setFailure("");
-    download(name, request, table).catch((error: Error) => setFailure(error.message));
+    setFailure({ key, message: "" });
+    download(name, { ...request, q: filter }, table).catch(({ message }: Error) => setFailure({ key, message }));
   };
   return (
     <>
@@ -82,7 +92,7 @@ export function FleetPage({ name, query }: { name: string; query: URLSearchParam
           {Object.entries(VIEWS).map(([key, text]) => (
             <a
               key={key}
-              href={withQuery(`#/fleet/${key}`, { period, rate })}
+              href={withQuery(`#/fleet/${key}`, { period, start, end, rate })}
               aria-current={key === name ? "page" : undefined}
             >
               {text}
@@ -92,16 +102,30 @@ export function FleetPage({ name, query }: { name: string; query: URLSearchParam
       </header>
       <div class="tools">
         <Search label="Filter the rows" value={filter} onChange={setFilter} />
-        {DATED.includes(name) && (
-          <Search label="Period, e.g. 2026-01 (or last 30 days)" value={period} onChange={setPeriod} />
-        )}
         {PRICED.includes(name) && <Search label="Price per GPU-hour, e.g. 2.5" value={rate} onChange={setRate} />}
         {GROUPED.includes(name) && <Choice label="By" options={GROUPINGS} value={by} onChange={setBy} />}
         {name === "chargeback" && (
           <Choice label="Hardware losses" options={CREDITS} value={credit} onChange={setCredit} />
         )}
       </div>
-      {failure && <Notice>{failure}</Notice>}
+      {DATED.includes(name) && (
+        <div class="tools">
+          <Search
+            label="Period, e.g. 2026-01 or 2026-Q1"
+            value={period}
+            onChange={(text) => setInAddress({ period: text, start: "", end: "" })}
+          />
+          <TimeInput label="From" value={start} onChange={(text) => setInAddress({ period: "", start: text })} />
+          <TimeInput label="To" value={end} onChange={(text) => setInAddress({ period: "", end: text })} />
+          <span class="hint">In the hub's time zone, {timeZone}. The default is the last 30 days.</span>
+        </div>
+      )}
+      {failure.key === key && failure.message && (
+        <Notice>
+          The file was not saved. {failure.message}{" "}
+          <button onClick={() => setFailure({ key, message: "" })}>Dismiss</button>
+        </Notice>
+      )}
       <Loaded live={live}>{(view) => <Answer view={view} filter={filter} save={save} />}</Loaded>
     </>
   );

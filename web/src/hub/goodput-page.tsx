@@ -3,7 +3,8 @@ import { Answer } from "../fleet/view";
 import { displayId, type FleetView, type JobRecord } from "../model";
 import { JobTitle } from "../ui/job-heading";
 import { Loaded } from "./loaded";
-import { jobPath, type Query } from "./route";
+import type { Query } from "../ui/address";
+import { jobPath } from "./route";
 import { useGet } from "./use-live";
 
 const REFRESH_S = 15;

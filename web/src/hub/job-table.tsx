@@ -10,6 +10,8 @@ import { whyHref } from "./route";
 export interface Selection {
   ids: string[];
   toggle: (id: string) => void;
+  /** Moves the keyboard's focus to what can be done with the selection. */
+  focusActions: () => void;
 }
 
 function JobRow({ job, selection }: { job: Job; selection?: Selection }): VNode {
@@ -17,13 +19,18 @@ function JobRow({ job, selection }: { job: Job; selection?: Selection }): VNode 
   return (
     <tr>
       {selection && (
-        <td class="narrow">
+        <td class="narrow select">
           <input
             type="checkbox"
             aria-label={`Select job ${displayId(job)}`}
             checked={selection.ids.includes(job.id)}
             onChange={() => selection.toggle(job.id)}
           />
+          {selection.ids.length > 1 && selection.ids.at(-1) === job.id && (
+            <button class="shown-on-focus" onClick={selection.focusActions}>
+              Combine or compare
+            </button>
+          )}
         </td>
       )}
       <td class="job">
@@ -37,11 +44,11 @@ function JobRow({ job, selection }: { job: Job; selection?: Selection }): VNode 
       <td class="secondary">
         <span class={`tag ${job.end ? "" : "running"}`}>{job.state.toLowerCase().replaceAll("_", " ")}</span>
       </td>
-      <td class="secondary">
+      <td class="tertiary">
         <Time iso={job.start} />
         <span class="clipped hint">for {duration(seconds)}</span>
       </td>
-      <td class="number secondary">{whole(job.gpus)}</td>
+      <td class="number tertiary">{whole(job.gpus)}</td>
       <td class="metered">
         <Meter ratio={job.utilization} />
       </td>
@@ -51,7 +58,7 @@ function JobRow({ job, selection }: { job: Job; selection?: Selection }): VNode 
           <span>{job.headline}</span>
         </div>
       </td>
-      <td class="narrow">
+      <td class="narrow why">
         <a href={whyHref(job.id, job.attempt)} aria-label={`Diagnosis of job ${displayId(job)}`}>
           Why
         </a>
@@ -69,8 +76,8 @@ export function JobTable({ jobs, selection }: { jobs: Job[]; selection?: Selecti
             {selection && <td />}
             <th>Job</th>
             <th class="secondary">State</th>
-            <th class="secondary">Started</th>
-            <th class="number secondary">GPUs</th>
+            <th class="tertiary">Started</th>
+            <th class="number tertiary">GPUs</th>
             <th class="metered">Utilisation</th>
             <th>Verdict</th>
             <td />

@@ -1,12 +1,11 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
 import { counted } from "../format";
 import type { Job } from "../model";
 import { Choice, Pager, Search } from "../ui/controls";
 import { Empty } from "../ui/panel";
 import { JobTable } from "./job-table";
 import { Loaded } from "./loaded";
-import { useQueryState, withQuery } from "./route";
+import { useAddress, withQuery } from "../ui/address";
 import { useDebounced } from "./use-debounced";
 import { usePages } from "./use-live";
 
@@ -38,12 +37,16 @@ function SelectionBar({ ids, clear }: { ids: string[]; clear: () => void }): VNo
   );
 }
 
-export function JobsPage({ title, query }: { title: string; query: URLSearchParams }): VNode {
-  const [search, setSearch] = useQueryState(query, "q");
-  const [state, setState] = useQueryState(query, "state");
-  const [ids, setIds] = useState<string[]>([]);
+const focusActions = (): void => document.querySelector<HTMLElement>(".selection-bar :is(a, button)")?.focus();
+
+export function JobsPage({ title }: { title: string }): VNode {
+  const [search, setSearch] = useAddress("q");
+  const [state, setState] = useAddress("state");
+  const [selected, setSelected] = useAddress("selected");
+  const ids = selected.split(",").filter(Boolean);
+  const setIds = (next: string[]): void => setSelected(next.join());
   const q = useDebounced(search);
-  const { live, paging } = usePages<Job>("jobs", { q, state, limit: 50 });
+  const { live, paging } = usePages<Job>("jobs", { q, state, limit: 50 }, "pages");
   const toggle = (id: string): void => setIds(ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id]);
   return (
     <>
@@ -61,7 +64,7 @@ export function JobsPage({ title, query }: { title: string; query: URLSearchPara
         <Loaded live={live}>
           {({ items }) =>
             items.length > 0 ? (
-              <JobTable jobs={items} selection={{ ids, toggle }} />
+              <JobTable jobs={items} selection={{ ids, toggle, focusActions }} />
             ) : (
               <Empty>{q || state ? "No job matches." : "There are no jobs yet."}</Empty>
             )

@@ -13,7 +13,8 @@ import { Loaded, Notice } from "./loaded";
 import { NodeCharts } from "./node-charts";
 import { NodeEvents } from "./node-events";
 import { currentUtilisations, StateTags } from "./node-state";
-import { type Query, silenceHref } from "./route";
+import type { Query } from "../ui/address";
+import { silenceHref } from "./route";
 import { ActiveSilences } from "./silences";
 import { useGet, usePages } from "./use-live";
 
@@ -109,7 +110,7 @@ interface HistoryProps<T> {
 }
 
 function History<T>({ title, path, query, none, children }: HistoryProps<T>): VNode {
-  const { live, paging } = usePages<T>(path, { ...query, limit: 10 });
+  const { live, paging } = usePages<T>(path, { ...query, limit: 10 }, title.toLowerCase().replace(" ", "-"));
   return (
     <Panel title={title}>
       <Loaded live={live}>{({ items }) => (items.length > 0 ? children(items) : <Empty>{none}</Empty>)}</Loaded>
@@ -157,7 +158,7 @@ export function NodePage({ name }: { name: string }): VNode {
           <OpenFindings node={node} />
           <ActiveSilences node={name} />
           {node.gpus.length > 0 && <Gpus node={node} />}
-          <NodeEvents path={path} />
+          <NodeEvents node={name} />
           <NodeCharts node={name} />
           <History<Job> title="Jobs" path="jobs" query={{ node: name }} none="No job has run here.">
             {(jobs) => <JobTable jobs={jobs} />}

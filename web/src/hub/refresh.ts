@@ -1,9 +1,9 @@
 // Polling intervals in seconds. Null stops the polling.
 import type { Card, Diagnosis } from "../model";
 
-// The hub computes a running job's card from all its samples, so a large job is polled less often.
+// A card grows with the job's GPUs, so a large job is polled less often.
 export function cardRefresh({ final, summary }: Card): number | null {
-  return final ? null : Math.min(10 + summary.samples / 100_000, 300);
+  return final ? null : Math.min(10 + (summary.gpus ?? 0) / 100, 120);
 }
 
 export function diagnosisRefresh({ final }: Diagnosis): number | null {

@@ -1,4 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
+import { rangeText, setInAddress, splitAddress, withQuery } from "../ui/address";
+import { rangeAround } from "../charts/time-axis";
+import type { Place } from "../ui/links";
 import { storeToken } from "./token";
 
 export interface Route {
@@ -11,15 +14,6 @@ export interface Route {
   navigation: number;
 }
 
-export type Query = Record<string, string | number | boolean | null | undefined>;
-
-/** Appends the query to `path`, omitting empty values. */
-export function withQuery(path: string, query: Query): string {
-  const given = Object.entries(query).filter(([, value]) => value || value === 0);
-  const text = given.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`).join("&");
-  return text ? `${path}?${text.replaceAll("%2C", ",")}` : path;
-}
-
 export const nodeHref = (name: string): string => `#/nodes/${encodeURIComponent(name)}`;
 export const jobHref = (id: string, attempt?: number): string =>
   withQuery(`#/jobs/${encodeURIComponent(id)}`, { attempt });
@@ -30,25 +24,9 @@ export const whyHref = (id: string, attempt?: number): string => withQuery(`#/${
 export const goodputHref = (id: string, attempt?: number): string =>
   withQuery(`#/${jobPath(id, "goodput")}`, { attempt });
 
-function splitAddress(): [path: string, query: URLSearchParams] {
-  const [path = "", ...rest] = location.hash.split("?");
-  return [path || "#/", new URLSearchParams(rest.join("?"))];
-}
-
-/** Changes the address without leaving the page or adding to the history. An empty value removes the key. */
-function setInAddress(key: string, value: string): void {
-  const [path, query] = splitAddress();
-  history.replaceState(null, "", withQuery(path, { ...Object.fromEntries(query), [key]: value }));
-}
-
-/** Keeps a filter in the URL, so that it survives the Back button and can be shared. */
-export function useQueryState(query: URLSearchParams, key: string): [string, (value: string) => void] {
-  const [value, setValue] = useState(query.get(key) ?? "");
-  const change = (next: string): void => {
-    setValue(next);
-    setInAddress(key, next);
-  };
-  return [value, change];
+export function nodeChartHref(time: number, { node, gpu }: Place): string | undefined {
+  const at = Math.floor(time);
+  return node ? withQuery(nodeHref(node), { gpu, at, zoom: rangeText(rangeAround(at)) }) : undefined;
 }
 
 function decoded(text: string): string {
@@ -67,7 +45,7 @@ function readAddress(): Route {
   if (token !== null) {
     // The token is removed from the URL, so that it is not bookmarked or shared by accident.
     storeToken(token);
-    setInAddress("token", "");
+    setInAddress({ token: "" });
   }
   const [, section = "", name = "", part = ""] = path.split("/");
   return { section, name: decoded(name), part, query, navigation: ++navigations };
@@ -76,10 +54,7 @@ function readAddress(): Route {
 export function useRoute(): Route {
   const [route, setRoute] = useState(readAddress);
   useLayoutEffect(() => {
-    const follow = (): void => {
-      setRoute(readAddress());
-      scrollTo(0, 0);
-    };
+    const follow = (): void => setRoute(readAddress());
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);
   }, []);

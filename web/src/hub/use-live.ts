@@ -1,8 +1,8 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Page } from "../model";
 import type { Paging } from "../ui/controls";
 import { ApiError, get } from "./api";
-import { type Query, withQuery } from "./route";
+import { type Query, setInAddress, useAddress, withQuery } from "../ui/address";
 
 /** After a failure, `data` keeps the last value that was loaded for the same key. */
 export interface Live<T> {
@@ -59,19 +59,27 @@ export function useGet<T>(path: string, query: Query = {}, refreshAfter?: (data:
   return useLive(withQuery(path, query), (signal) => get<T>(path, query, signal), refreshAfter);
 }
 
-/** Loads a list one page at a time. It returns to the first page whenever the query changes. */
-export function usePages<T>(path: string, query: Query): { live: Live<Page<T>>; paging: Paging } {
+/**
+ * Loads a list one page at a time. The address holds the cursors of the pages so far under `name`. It returns to the
+ * first page whenever the query changes.
+ */
+export function usePages<T>(path: string, query: Query, name: string): { live: Live<Page<T>>; paging: Paging } {
   const key = withQuery(path, query);
-  const [visited, setVisited] = useState({ key, cursors: [] as string[] });
-  if (visited.key !== key) setVisited({ key, cursors: [] });
-  const cursors = visited.key === key ? visited.cursors : [];
+  const [text, setText] = useAddress(name);
+  const keyOfCursors = useRef(key);
+  useLayoutEffect(() => {
+    if (keyOfCursors.current === key) return;
+    keyOfCursors.current = key;
+    setInAddress({ [name]: "" });
+  }, [key, name]);
+  const cursors = text && keyOfCursors.current === key ? text.split(",") : [];
   const live = useGet<Page<T>>(path, { ...query, after: cursors.at(-1) });
   const next = live.data?.next;
   const paging = {
     text: `Page ${cursors.length + 1}`,
-    previous: cursors.length > 0 ? () => setVisited({ key, cursors: cursors.slice(0, -1) }) : undefined,
+    previous: cursors.length > 0 ? () => setText(cursors.slice(0, -1).join()) : undefined,
     // A second click before the answer must not add the same page twice.
-    next: next ? () => setVisited({ key, cursors: [...new Set([...cursors, next])] }) : undefined,
+    next: next ? () => setText([...new Set([...cursors, next])].join()) : undefined,
   };
   return { live, paging };
 }

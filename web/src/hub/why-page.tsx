@@ -1,22 +1,26 @@
 import type { VNode } from "preact";
+import { useContext } from "preact/hooks";
 import { CommunicationPanel } from "../card/communication";
 import { FindingsPanel, ListPanel } from "../card/lists";
-import { epoch, fullTimeText, whole } from "../format";
+import { whole } from "../format";
 import { type Card, type Diagnosis, displayId, type JobRecord } from "../model";
 import { Facts } from "../ui/figures";
 import { JobTitle, nodesText } from "../ui/job-heading";
+import { type HubLinks, HubLinksContext } from "../ui/links";
 import { Panel } from "../ui/panel";
-import { TextList } from "../ui/text";
+import { TextList, Time } from "../ui/text";
 import { Conclusion } from "../why/conclusion";
 import { CulpritsPanel } from "../why/culprits";
 import { EventList } from "../why/event-list";
 import { FailurePanel } from "../why/failure";
 import { ModesPanel } from "../why/modes";
+import { subjectPlace } from "../why/places";
 import { WaitsPanel } from "../why/waits";
 import { JobStacks } from "./job-stacks";
 import { Loaded } from "./loaded";
 import { cardRefresh, diagnosisRefresh } from "./refresh";
-import { jobPath, type Query } from "./route";
+import { type Query, withQuery } from "../ui/address";
+import { jobPath } from "./route";
 import { useGet } from "./use-live";
 
 function Heading({ job }: { job: JobRecord }): VNode {
@@ -35,7 +39,7 @@ function Heading({ job }: { job: JobRecord }): VNode {
           ["Partition", job.partition],
           ["GPUs", job.gpus !== null && whole(job.gpus)],
           ["Nodes", nodesText(job.nodes)],
-          ["Started", fullTimeText(epoch(job.start))],
+          ["Started", <Time iso={job.start} place={{}} isFull />],
         ]}
       />
     </header>
@@ -68,7 +72,7 @@ function DiagnosisView({ diagnosis }: { diagnosis: Diagnosis }): VNode {
         )}
         {timeline.length > 0 && (
           <Panel title="Timeline">
-            <EventList events={timeline} />
+            <EventList events={timeline} placeOf={(subject) => subjectPlace(subject, job?.nodes ?? [], diagnosis)} />
           </Panel>
         )}
       </div>
@@ -82,7 +86,29 @@ function DiagnosisView({ diagnosis }: { diagnosis: Diagnosis }): VNode {
   );
 }
 
+/** A time leads to the job's card if it is about no one node, or if this person may not see nodes. */
+function withCardCharts(links: HubLinks, job: JobRecord): HubLinks {
+  const chartHref: HubLinks["chartHref"] = (time, place) =>
+    links.chartHref?.(time, place) ??
+    withQuery(`#/jobs/${encodeURIComponent(job.id)}`, {
+      attempt: job.attempt,
+      at: Math.floor(time),
+      node: place.node,
+      gpu: place.gpu,
+    });
+  return { ...links, chartHref };
+}
+
 export function WhyPage({ id, query }: { id: string; query: Query }): VNode {
   const live = useGet<Diagnosis>(jobPath(id, "why"), query, diagnosisRefresh);
-  return <Loaded live={live}>{(diagnosis) => <DiagnosisView diagnosis={diagnosis} />}</Loaded>;
+  const links = useContext(HubLinksContext);
+  return (
+    <Loaded live={live}>
+      {(diagnosis) => (
+        <HubLinksContext.Provider value={diagnosis.job ? withCardCharts(links, diagnosis.job) : links}>
+          <DiagnosisView diagnosis={diagnosis} />
+        </HubLinksContext.Provider>
+      )}
+    </Loaded>
+  );
 }

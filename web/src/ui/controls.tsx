@@ -38,21 +38,38 @@ export function Search({ label, value, onChange }: SearchProps): VNode {
   );
 }
 
+interface TimeInputProps {
+  label: string;
+  /** A local time such as 2026-01-05T10:00, or nothing. */
+  value: string;
+  onChange: (text: string) => void;
+}
+
+export function TimeInput({ label, value, onChange }: TimeInputProps): VNode {
+  return (
+    <label class="time-input">
+      {label}
+      <input type="datetime-local" value={value} onChange={(event) => onChange(event.currentTarget.value)} />
+    </label>
+  );
+}
+
 export interface Paging {
   text: string;
   previous?: () => void;
   next?: () => void;
 }
 
+// A disabled button would lose the keyboard's focus while the next page loads.
 export function Pager({ text, previous, next }: Paging): VNode | null {
   if (!previous && !next) return null;
   return (
     <div class="pager">
       <span>{text}</span>
-      <button disabled={!previous} onClick={previous}>
+      <button aria-disabled={!previous} onClick={previous}>
         Previous
       </button>
-      <button disabled={!next} onClick={next}>
+      <button aria-disabled={!next} onClick={next}>
         Next
       </button>
     </div>

@@ -3,13 +3,15 @@ import { useContext, useState } from "preact/hooks";
 import { capitalised, number } from "../format";
 import type { Finding } from "../model";
 import { Facts } from "./figures";
-import { commaSeparated, HubLinksContext, JobLink, NodeLink } from "./links";
+import { commaSeparated, HubLinksContext, JobLink, NodeLink, type Place } from "./links";
 import { Prose, TextList, Time } from "./text";
 import { VerdictIcon } from "./verdict";
 
 function partOf({ gpu, subject }: Finding): string {
   return gpu ? `GPU ${gpu.index ?? gpu.pci ?? gpu.uuid ?? ""}` : (subject ?? "");
 }
+
+const placeOf = ({ node, gpu }: Finding): Place => ({ node, gpu: gpu?.index });
 
 function farEndOf({ subject, summary, evidence }: Finding): string {
   const far = evidence.far_port ?? evidence.switch_port;
@@ -24,7 +26,7 @@ function evidenceText(value: Finding["evidence"][string]): string {
 function Detail({ finding }: { finding: Finding }): VNode {
   const { rules, silenceHref } = useContext(HubLinksContext);
   const rule = rules?.get(finding.rule);
-  const time = (iso?: string | null): VNode | null => (iso ? <Time iso={iso} /> : null);
+  const time = (iso?: string | null): VNode | null => (iso ? <Time iso={iso} place={placeOf(finding)} /> : null);
   const evidence = Object.entries(finding.evidence);
   return (
     <div class="finding-detail">
@@ -79,7 +81,7 @@ function FindingRow({ finding, startsOpen }: { finding: Finding; startsOpen: boo
         <span class="about">
           {finding.state !== "open" && <span class="tag">{finding.state}</span>}
           <code>{finding.rule}</code>
-          {finding.first_seen && <Time iso={finding.first_seen} />}
+          {finding.first_seen && <Time iso={finding.first_seen} place={placeOf(finding)} />}
         </span>
       </summary>
       {isOpen && <Detail finding={finding} />}

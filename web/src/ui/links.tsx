@@ -2,6 +2,12 @@ import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useContext } from "preact/hooks";
 import type { Rule } from "../model";
 
+/** Where something happened. `gpu` is the GPU's index on its node. */
+export interface Place {
+  node?: string | null;
+  gpu?: number | null;
+}
+
 /** The links and runbooks that the hub's page provides. A card in an HTML file has none of them. */
 export interface HubLinks {
   nodeHref?: (name: string) => string;
@@ -9,6 +15,8 @@ export interface HubLinks {
   whyHref?: (id: string, attempt?: number) => string;
   goodputHref?: (id: string, attempt?: number) => string;
   silenceHref?: (node: string | null, finding?: string) => string;
+  /** The chart of a place at a time, in epoch seconds. */
+  chartHref?: (time: number, place: Place) => string | undefined;
   rules?: Map<string, Rule>;
 }
 

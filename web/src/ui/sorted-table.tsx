@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { type Format, naturalOrder, percent } from "../format";
 import type { Figure } from "../model";
+import { useAddress } from "./address";
 import { Pager } from "./controls";
 import { Meter } from "./figures";
 import { usePagination } from "./use-pagination";
@@ -31,6 +32,8 @@ function sorted<Row>(rows: Row[], column: Column<Row>, direction: number): Row[]
 }
 
 interface Props<Row> {
+  /** The address holds the page and the order under this name. */
+  name: string;
   rows: Row[];
   columns: Column<Row>[];
   pageSize: number;
@@ -38,14 +41,18 @@ interface Props<Row> {
 }
 
 /** A sortable, paged table. Columns in which no row has a value are omitted. */
-export function SortedTable<Row>({ rows, columns, pageSize, sortBy }: Props<Row>): VNode {
-  const [order, setOrder] = useState({ title: sortBy, direction: 1 });
+export function SortedTable<Row>({ name, rows, columns, pageSize, sortBy }: Props<Row>): VNode {
+  const [chosen, setChosen] = useAddress(`${name}-order`);
+  const order = useMemo(
+    () => ({ title: chosen.replace(/^-/, "") || sortBy, direction: chosen.startsWith("-") ? -1 : 1 }),
+    [chosen, sortBy],
+  );
   const filled = useMemo(() => columns.filter(({ value }) => rows.some((row) => value(row) !== null)), [columns, rows]);
   const column = columns.find(({ title }) => title === order.title);
   const ordered = useMemo(() => (column ? sorted(rows, column, order.direction) : rows), [rows, column, order]);
-  const { shown, paging, toFirstPage } = usePagination(ordered, pageSize);
+  const { shown, paging, toFirstPage } = usePagination(ordered, pageSize, name);
   const sort = (title: string): void => {
-    setOrder({ title, direction: title === order.title ? -order.direction : 1 });
+    setChosen(title === order.title && order.direction > 0 ? `-${title}` : title);
     toFirstPage();
   };
   const direction = order.direction > 0 ? "ascending" : "descending";

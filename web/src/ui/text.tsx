@@ -1,5 +1,7 @@
 import type { VNode } from "preact";
+import { useContext } from "preact/hooks";
 import { dateTimeText, epoch, fullTimeText } from "../format";
+import { HubLinksContext, type Place } from "./links";
 
 /** Renders gpuward's own text, with the parts in backquotes as code. */
 export function Prose({ text }: { text: string }): VNode {
@@ -19,10 +21,15 @@ export function TextList({ texts, kind = "bullets" }: { texts: string[]; kind?: 
   );
 }
 
-export function Time({ iso }: { iso: string }): VNode {
-  return (
-    <time dateTime={iso} title={fullTimeText(epoch(iso))}>
-      {dateTimeText(epoch(iso))}
+/** With a `place`, the time is a link to that place's chart at that time. */
+export function Time({ iso, place, isFull }: { iso: string; place?: Place; isFull?: boolean }): VNode {
+  const { chartHref } = useContext(HubLinksContext);
+  const seconds = epoch(iso);
+  const href = place && chartHref?.(seconds, place);
+  const time = (
+    <time dateTime={iso} title={fullTimeText(seconds)}>
+      {(isFull ? fullTimeText : dateTimeText)(seconds)}
     </time>
   );
+  return href ? <a href={href}>{time}</a> : time;
 }

@@ -20,7 +20,7 @@ export function Tooltip({ at, title, children }: { at: Pointer; title: string; c
     style.top = `${beside(at.clientY, offsetHeight, innerHeight)}px`;
   });
   return (
-    <div class="tooltip" role="tooltip" ref={box}>
+    <div class="tooltip" role="tooltip" aria-live="polite" ref={box}>
       <strong>{title}</strong>
       {children}
     </div>

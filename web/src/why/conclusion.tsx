@@ -2,8 +2,10 @@ import type { VNode } from "preact";
 import { capitalised, latency, number, percent, whole } from "../format";
 import type { Diagnosis } from "../model";
 import { Facts } from "../ui/figures";
-import { Prose, TextList, Time } from "../ui/text";
+import { Prose, Time } from "../ui/text";
 import { VerdictBadge } from "../ui/verdict";
+import { NextSteps } from "./next-steps";
+import { culpritPlace } from "./places";
 
 const BLAMES: Record<string, string> = {
   hardware: "the hardware",
@@ -33,7 +35,7 @@ export function Conclusion({ diagnosis }: { diagnosis: Diagnosis }): VNode {
       <Facts
         facts={[
           ["At fault", BLAMES[blame]],
-          ["Since", since && <Time iso={since} />],
+          ["Since", since && <Time iso={since} place={culpritPlace(diagnosis)} />],
           ["A step takes", slowdown !== null && `${percent(slowdown)} longer`],
           ["GPU-hours lost", lost_gpu_hours !== null && number(lost_gpu_hours)],
           ["Step time", step_s !== null && latency(step_s)],
@@ -43,7 +45,7 @@ export function Conclusion({ diagnosis }: { diagnosis: Diagnosis }): VNode {
       {next.length > 0 && (
         <div>
           <h3>Next steps</h3>
-          <TextList texts={next.map(capitalised)} kind="advice" />
+          <NextSteps steps={next} />
         </div>
       )}
     </section>

@@ -67,7 +67,7 @@ function CulpritCard({ culprit, verdict }: { culprit: Culprit; verdict: Verdict 
 }
 
 export function CulpritsPanel({ culprits, verdict }: { culprits: Culprit[]; verdict: Verdict }): VNode {
-  const { shown, paging } = usePagination(culprits, 6);
+  const { shown, paging } = usePagination(culprits, 6, "culprits");
   return (
     <Panel title={culprits.length === 1 ? "Culprit" : "Culprits"}>
       <ul class="culprits">

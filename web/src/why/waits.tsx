@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { elapsedClock, wallClock } from "../charts/clock";
 import { GpuHeatmap, type HeatRow, MAX_READABLE_ROWS } from "../charts/gpu-heatmap";
 import { waitScale } from "../charts/heat-scales";
-import type { Range } from "../charts/scale";
-import type { TimeView } from "../charts/time-axis";
+import { type TimeView, zoomedWithin } from "../charts/time-axis";
 import { epoch, joinDots, whole } from "../format";
 import type { Diagnosis, WaitRow } from "../model";
+import { setInAddress, useAddress, useAddressRange } from "../ui/address";
 import { Choice } from "../ui/controls";
 import { Panel } from "../ui/panel";
 
@@ -29,34 +29,31 @@ function rowsOf({ waits, culprits }: Diagnosis, leastFirst: boolean): HeatRow[] 
 export function WaitsPanel({ diagnosis }: { diagnosis: Diagnosis }): VNode | null {
   const { waits, ranks } = diagnosis;
   // The zoom is in absolute time, so that it stays on the same period as new data arrives.
-  const [zoomed, zoom] = useState<Range | null>(null);
-  const [rowRange, setRowRange] = useState<Range | null>(null);
-  const [leastFirst, setLeastFirst] = useState(false);
+  const [zoomed, zoom] = useAddressRange("waits");
+  const [rowRange, setRowRange] = useAddressRange("ranks");
+  const leastFirst = useAddress("order")[0] === "least";
   const all = useMemo(() => rowsOf(diagnosis, leastFirst), [diagnosis, leastFirst]);
-  const rows = useMemo(() => (rowRange && rowRange[0] < all.length ? all.slice(...rowRange) : all), [all, rowRange]);
+  const rows = useMemo(
+    () => (rowRange && rowRange[0] < all.length ? all.slice(Math.floor(rowRange[0]), Math.ceil(rowRange[1])) : all),
+    [all, rowRange],
+  );
   const scale = useMemo(() => waitScale(all, "rank"), [all]);
   const origin = waits.start ? epoch(waits.start) : 0;
   const seconds = Math.max(0, ...all.map(({ percent }) => percent.length)) * waits.step_s;
   const view = useMemo(
     (): TimeView => ({
       clock: waits.start ? wallClock : elapsedClock(null),
-      range: zoomed ?? [origin, origin + seconds],
+      range: zoomedWithin([origin, origin + seconds], zoomed),
       zoom,
     }),
-    [waits.start, zoomed, origin, seconds],
+    [waits.start, zoomed, zoom, origin, seconds],
   );
   if (seconds === 0) return null;
 
   const isMany = all.length > MAX_READABLE_ROWS;
   const first = rowRange?.[0] ?? 0;
-  const reset = (): void => {
-    setRowRange(null);
-    zoom(null);
-  };
-  const order = (value: boolean): void => {
-    setLeastFirst(value);
-    setRowRange(null);
-  };
+  const reset = (): void => setInAddress({ waits: "", ranks: "" });
+  const order = (isLeastFirst: boolean): void => setInAddress({ order: isLeastFirst && "least", ranks: "" });
   const part = all.length < ranks ? `Showing ${whole(all.length)} of ${whole(ranks)} ranks. ` : "";
   return (
     <Panel

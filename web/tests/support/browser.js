@@ -42,6 +42,12 @@ export const chart = (page, title) => page.getByRole("figure", { name: title, ex
 /** Waits until the text is there. */
 export const shows = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
 
+export async function hasCount(locator, count) {
+  if (count > 0) await locator.nth(count - 1).waitFor();
+  await locator.nth(count).waitFor({ state: "detached" });
+  if (count > 0) await locator.nth(count - 1).waitFor();
+}
+
 export const stat = (page, label) => page.locator(".stat").filter({ has: page.getByText(label, { exact: true }) });
 
 async function pointAt(locator, [x, y]) {

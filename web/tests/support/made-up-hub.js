@@ -104,7 +104,7 @@ function series(query) {
 }
 
 export class MadeUpHub {
-  session = { role: "operator", name: "root", cluster: "made-up", version: "0.1.0" };
+  session = { role: "operator", name: "root", cluster: "made-up", version: "0.1.0", time_zone: "UTC+00:00" };
   /** If set, the only bearer token that is let in. */
   token = null;
   isAway = false;
@@ -183,7 +183,15 @@ export class MadeUpHub {
       case "nodes":
         if (part === "why") return nodeStory(name, Number(query.get("days")));
         if (part) return [{ time: iso(START + 700), node: name, action: "drain", summary: "drained for Xid 48" }];
-        return name ? this.nodes.find((each) => each.name === name) : this.nodes;
+        if (name) return this.nodes.find((each) => each.name === name);
+        return matching(
+          matching(this.nodes, "q", (each, text) => each.name.includes(text)),
+          "state",
+          (each, state) =>
+            ({ drained: each.drain, silent: each.agent !== "reporting", out: each.drain || each.agent === "silent" })[
+              state
+            ] || each.verdict === state,
+        );
       case "findings": {
         const closed = [
           finding(nodeName(2), {
