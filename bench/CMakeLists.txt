@@ -1,5 +1,5 @@
-gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp accuracy.cpp agent.cpp analysis.cpp capture.cpp chargeback.cpp collectors.cpp hooks.cpp hub.cpp job_log.cpp logs.cpp
-                                   network.cpp outage.cpp played_cluster.cpp plugin.cpp report.cpp
+gpuward_tool(gpuward-bench SOURCES main.cpp measure.cpp accuracy.cpp agent.cpp analysis.cpp capture.cpp chargeback.cpp collectors.cpp dumps.cpp hooks.cpp hub.cpp job_log.cpp logs.cpp
+                                   network.cpp outage.cpp bench_hub.cpp played_cluster.cpp plugin.cpp report.cpp requests.cpp
                      run.cpp scale.cpp soak.cpp stacks.cpp USES sim sim_parallel)
 gpuward_unite(gpuward-bench)
 target_compile_definitions(gpuward-bench PRIVATE GPUWARD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -45,7 +45,7 @@ void bench_agent(const Options& options) {
   report("CPU of a sample and a scrape of everything, against node_exporter's InfiniBand collector",
          fmt::format("{:.2f} ms for {} series and {:.2f} ms for {}", our_cpu * 1e3, series_in(ours), their_cpu * 1e3,
                      series_in(theirs)),
-         our_cpu / their_cpu, 1, "x");
+         our_cpu / their_cpu, 0.5, "x");
   report("memory of the agent and its child", "PSS, with the simulator's NVML", pss_mb(pid), 30, " MB");
 }
 

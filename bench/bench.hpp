@@ -14,6 +14,8 @@ struct Options {
   std::string gcm;          // GCM's health_checks executable, if there is one to measure.
   std::string inspector;    // NVIDIA's NCCL Inspector plugin, if there is one.
   std::string ripgrep;      // The default is `rg` on the PATH.
+  std::string duckdb;       // DuckDB's command line, if there is one.
+  std::string old_gpuward;  // The `gpuward` of an earlier release, if there is one.
   uint64_t seed = 2000000;  // The first modelled job's seed. The analysis is tuned on lower seeds.
   size_t jobs = 6000;
   size_t gpus = 0;      // If not 0, the hub is measured at this size only.
@@ -42,6 +44,9 @@ struct Cost {
 
 // Runs the command and times it from spawn to exit. Throws if it cannot start or a signal ends it.
 Cost measure(const os::Command& command);
+// Does the same, and throws if the command exits with a code above `max_exit_code`.
+Cost measure_success(const os::Command& command, int max_exit_code = 0);
+std::string find_ripgrep(const Options& options);
 // Runs the command and returns its peak resident memory.
 double peak_mib(const os::Command& command);
 double median(std::vector<double> values);
@@ -67,7 +72,9 @@ void bench_hub(const Options& options);
 void bench_scale(const Options& options);
 void bench_outage(const Options& options);
 void bench_soak(const Options& options);
-void bench_report();
+void bench_report(const Options& options);
+void bench_requests(const Options& options);
+void bench_dumps(const Options& options);
 void bench_plugin(const Options& options);
 void bench_accuracy(const Options& options);
 void bench_fabric_accuracy(const Options& options);

@@ -1,14 +1,40 @@
 #include <filesystem>
 
 #include "bench/played_cluster.hpp"
+#include "io/sinks/remote_write.hpp"
 #include "model/json.hpp"
+#include "protocol/series_codec.hpp"
 
 namespace gpuward::bench {
+namespace {
+
+void measure_remote_write(const series::Block& recorded) {
+  sim::PlayedNode node("n1", 1, recorded);
+  node.start_job({.id = "1", .start = {1.8e9}, .gpus = sim::PlayedNode::kGpus}, busy);
+  series::Block block = sim::must(series::decode(node.batch(1.8e9, PlayedCluster::kBatchSeconds).records[0].payload));
+  const auto count = [&] {
+    double values = 0;
+    for (const auto& column : block.columns)
+      values +=
+          static_cast<double>(std::ranges::count_if(column.values, [](double value) { return !std::isnan(value); }));
+    return std::pair(values, sinks::to_remote_write(block, {{"node", "n1"}}).size());
+  };
+  const auto [all, all_bytes] = count();
+  sinks::thin_constants(block);
+  const auto [sent, sent_bytes] = count();
+  report("the values that a busy node remote-writes, against those that it samples",
+         fmt::format("{} of {} in a batch, in {} bytes instead of {}", sent, all, sent_bytes, all_bytes), sent / all,
+         1.0 / 3, "x");
+}
+
+}  // namespace
 
 void bench_hub(const Options& options) {
   constexpr int kHistorySeconds = 1800;
+  const series::Block recorded = record_an_agent(options);
+  measure_remote_write(recorded);
   BenchHub hub;
-  PlayedCluster cluster(hub, {512, kHistorySeconds + 60}, record_an_agent(options));
+  PlayedCluster cluster(hub, {512, kHistorySeconds + 60}, recorded);
   cluster.play(kHistorySeconds, false);
   cluster.settle(hub);
 
@@ -17,15 +43,12 @@ void bench_hub(const Options& options) {
   cluster.play(90, true);
   const double cores = (cpu_seconds(hub.pid()) - cpu_before) / (os::uptime() - started);
 
-  const auto get = [&](const char* route) {
-    return Json::parse(sim::must(os::http_get(hub.running->url() + "/api/v1/" + route, os::Deadline::in(60))));
-  };
   const double asked = os::uptime();
-  const Json card = get("jobs/1/card");
+  const Json card = hub.get("jobs/1/card");
   const double card_s = os::uptime() - asked;
   const int seconds = cluster.seconds_played();
   // These jobs have no NCCL plugin, without which a job of many GPUs is never called ok.
-  if (const Json job = get("jobs/1"); card["summary"]["samples"] != 64 * seconds || job["verdict"] != "unknown") {
+  if (const Json job = hub.get("jobs/1"); card["summary"]["samples"] != 64 * seconds || job["verdict"] != "unknown") {
     throw std::runtime_error(fmt::format("the hub's card has {} of {} samples, and its job is {}",
                                          dump(card["summary"]["samples"]), 64 * seconds, dump(job)));
   }

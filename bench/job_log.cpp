@@ -102,8 +102,7 @@ void race_ripgrep(const std::string& what, LineOfRank line, const std::string& p
 }  // namespace
 
 void bench_job_log(const Options& options) {
-  const std::string ripgrep = options.ripgrep.empty() ? os::find_program("rg").value_or("") : options.ripgrep;
-  if (ripgrep.empty()) throw std::runtime_error("job-log needs ripgrep; install it, or give --ripgrep");
+  const std::string ripgrep = find_ripgrep(options);
   const sim::TemporaryDirectory directory;
   const std::string path = directory.path() + "/slurm-71.out";
   race_ripgrep("1,024 ranks' steps", step_line, path, ripgrep);

@@ -21,24 +21,24 @@ Cost explain(const std::string& path) {
   return cost;
 }
 
-void race(const std::string& what, const std::string& block, const std::string& directory) {
+void race(const std::string& what, const std::string& block, const std::string& directory, const std::string& ripgrep) {
   const std::string path = directory + "/kernel.log";
   write_repeated(path, block, kGigabyte / 20);
   const double small_peak = peak_mib({{sim::product_path("gpuward"), "logs", path}});
   write_repeated(path, block, kGigabyte);
-  Strings grep{os::find_program("grep").value(), "-cF", path};
+  Strings grep{ripgrep, "--no-config", "--no-mmap", "-cF", path};
   for (const auto& marker : kernel_log::kMarkers) grep.insert(grep.end(), {"-e", std::string(marker.text)});
   std::vector<double> ours, theirs;
   std::string matches;
   for (int round = 0; round < kLogRounds; ++round) {
-    ours.push_back(explain(path).wall_s);
-    const Cost cost = measure({grep, {"LC_ALL=C"}});
-    theirs.push_back(cost.wall_s);
+    ours.push_back(explain(path).cpu_s);
+    const Cost cost = measure({grep});
+    theirs.push_back(cost.cpu_s);
     matches = trim(cost.output);
   }
-  report(fmt::format("logs on 1 GB of {}, against grep -cF", what),
+  report(fmt::format("CPU of logs on 1 GB of {}, against rg --no-mmap -cF", what),
          fmt::format("{:.2f} s and {:.2f} s; {} lines hold a marker", median(ours), median(theirs), matches),
-         median(ours) / median(theirs), 1, "x");
+         median(ours) / median(theirs), 1.5, "x");
   const double peak = peak_mib({{sim::product_path("gpuward"), "logs", path}});
   report("its peak memory, against that for 50 MB", fmt::format("{:.1f} MiB and {:.1f} MiB", peak, small_peak),
          peak / small_peak, 1.1, "x");
@@ -52,8 +52,9 @@ void bench_logs(const Options& options) {
     return sim::must(os::read_file(fmt::format("{}/gpu/kernel/{}.log", options.data, name))) + "\n";
   };
   const std::string usual = read("boot-8gpu-nvswitch-clean") + read("xid48-63-94-dbe");
-  race("boot messages with some faults", usual, directory.path());
-  race("the same with a third of it Xid storms", usual + read("xid13-43-app-storm"), directory.path());
+  race("boot messages with some faults", usual, directory.path(), find_ripgrep(options));
+  race("the same with a third of it Xid storms", usual + read("xid13-43-app-storm"), directory.path(),
+       find_ripgrep(options));
 }
 
 }  // namespace gpuward::bench

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "bench/bench.hpp"
 
 namespace gpuward::bench {
@@ -12,7 +14,9 @@ constexpr std::pair<std::string_view, void (*)(const Options&)> kBenchmarks[] = 
     {"scale", bench_scale},
     {"outage", bench_outage},
     {"soak", bench_soak},
-    {"report", [](const Options&) { bench_report(); }},
+    {"report", bench_report},
+    {"requests", bench_requests},
+    {"dumps", bench_dumps},
     {"plugin", bench_plugin},
     {"accuracy", bench_accuracy},
     {"fabric", bench_fabric_accuracy},
@@ -32,18 +36,17 @@ constexpr std::pair<std::string_view, void (*)(const Options&)> kBenchmarks[] = 
 int main(int argc, char** argv) {
   using namespace gpuward;
   bench::Options options{.data = GPUWARD_SOURCE_DIR "/../shared/data"};
+  const std::map<std::string, std::string*> paths{
+      {"--data", &options.data},           {"--gcm", &options.gcm},
+      {"--python", &options.python},       {"--py-spy", &options.py_spy},
+      {"--inspector", &options.inspector}, {"--ripgrep", &options.ripgrep},
+      {"--duckdb", &options.duckdb},       {"--old-gpuward", &options.old_gpuward}};
   Strings names, chosen;
   for (const auto& [name, run] : bench::kBenchmarks) names.emplace_back(name);
   for (int i = 1; i < argc; ++i) {
     const std::string argument = argv[i];
-    if ((argument == "--data" || argument == "--gcm") && i + 1 < argc) {
-      (argument == "--data" ? options.data : options.gcm) = os::absolute(argv[++i]);
-    } else if ((argument == "--python" || argument == "--py-spy") && i + 1 < argc) {
-      (argument == "--python" ? options.python : options.py_spy) = os::absolute(argv[++i]);
-    } else if (argument == "--inspector" && i + 1 < argc) {
-      options.inspector = os::absolute(argv[++i]);
-    } else if (argument == "--ripgrep" && i + 1 < argc) {
-      options.ripgrep = os::absolute(argv[++i]);
+    if (paths.contains(argument) && i + 1 < argc) {
+      *paths.at(argument) = os::absolute(argv[++i]);
     } else if ((argument == "--seed" || argument == "--jobs") && i + 1 < argc && to_number<uint64_t>(argv[i + 1])) {
       (argument == "--seed" ? options.seed : options.jobs) = *to_number<uint64_t>(argv[++i]);
     } else if (argument == "--gpus" && i + 1 < argc && to_number<size_t>(argv[i + 1])) {
@@ -56,8 +59,8 @@ int main(int argc, char** argv) {
       fmt::print(
           "Usage: ./dev bench [NAME...] [--gcm HEALTH_CHECKS] [--inspector PLUGIN.so] [--data DIR]\n"
           "                   [--seed FIRST] [--jobs COUNT] [--gpus COUNT] [--minutes COUNT]\n"
-          "                   [--python PATH] [--py-spy PATH] [--ripgrep RG]\n"
-          "With no name, all but scale and soak run. Names: {}\nExits 1 if a target is missed.\n",
+          "                   [--python PATH] [--py-spy PATH] [--ripgrep RG] [--duckdb PATH] [--old-gpuward PATH]\n"
+          "With no name, all but requests, scale and soak run. Names: {}\nExits 1 if a target is missed.\n",
           join(names, " "));
       return argument == "--help" ? 0 : 3;
     }
@@ -67,7 +70,7 @@ int main(int argc, char** argv) {
     if (!os::is_directory(options.data))
       throw std::runtime_error("the recorded logs and sysfs trees are not at " + options.data + "; give --data");
     for (const auto& [name, run] : bench::kBenchmarks) {
-      if (chosen.empty() ? name != "scale" && name != "soak" : has(chosen, name)) run(options);
+      if (chosen.empty() ? name != "requests" && name != "scale" && name != "soak" : has(chosen, name)) run(options);
     }
   } catch (const std::exception& error) {
     fmt::print(stderr, "bench: {}\n", error.what());

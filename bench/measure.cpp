@@ -86,6 +86,19 @@ Cost measure(const os::Command& command) {
           .cpu_s = seconds(usage.ru_utime) + seconds(usage.ru_stime)};
 }
 
+Cost measure_success(const os::Command& command, int max_exit_code) {
+  Cost cost = measure(command);
+  if (cost.exit_code > max_exit_code)
+    throw std::runtime_error(fmt::format("{} failed: {}", printable(join(command.argv, " "), 200), cost.output));
+  return cost;
+}
+
+std::string find_ripgrep(const Options& options) {
+  const std::string path = options.ripgrep.empty() ? os::find_program("rg").value_or("") : options.ripgrep;
+  if (path.empty()) throw std::runtime_error("this needs ripgrep; install it, or give --ripgrep");
+  return path;
+}
+
 // A child's rusage includes its parent's peak, so the peak is read from /proc while the child runs.
 double peak_mib(const os::Command& command) {
   auto child = sim::must(os::Child::start(command, {}));

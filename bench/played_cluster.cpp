@@ -1,6 +1,6 @@
 #include "bench/played_cluster.hpp"
 
-#include <arpa/inet.h>
+#include <openssl/ssl.h>
 #include <sys/resource.h>
 
 #include <future>
@@ -11,6 +11,7 @@
 #include "io/spool/spool.hpp"
 #include "io/sqlite.hpp"
 #include "model/json.hpp"
+#include "protocol/ranks.hpp"
 #include "protocol/series_codec.hpp"
 
 namespace gpuward::bench {
@@ -20,29 +21,11 @@ using sim::must;
 
 constexpr size_t kSenders = 16;
 
-// libcurl takes three descriptors for a connection, and more time than the hub does to answer.
-os::Fd connect_to(const std::string& url) {
-  os::Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const sockaddr_in address{
-      AF_INET, htons(to_number<uint16_t>(*after_last(url, ":")).value()), {htonl(INADDR_LOOPBACK)}};
-  if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
-    throw std::runtime_error("cannot connect to the hub: " + os::last_error());
-  return socket;
-}
-
-void post_batch(const os::Fd& socket, const std::string& token, const std::string& body) {
-  must(os::write_all(socket.get(), fmt::format("POST /api/v1/batches HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer "
-                                               "{}\r\nContent-Length: {}\r\n\r\n{}",
-                                               token, body.size(), body)));
-  std::string reply;
-  while (!reply.ends_with("}\n")) {
-    char buffer[1024];
-    const ssize_t length = read(socket.get(), buffer, sizeof buffer);
-    if (length <= 0) throw std::runtime_error("the hub closed a connection");
-    reply.append(buffer, static_cast<size_t>(length));
-  }
-  if (!reply.starts_with("HTTP/1.1 200")) throw std::runtime_error("the hub refused a batch: " + reply);
-}
+// The arguments of the listing of names end in "Name:MARK", and the mark follows each field.
+constexpr std::string_view kSqueue = R"sh(case "$*" in
+  *Name:x*) format="$*"; exec awk -F'|' -v mark="${format##*:}" '{print $1 mark $5 mark "research" mark "train" mark}' "$0.rows" ;;
+  *) exec cat "$0.rows" ;;
+esac)sh";
 
 bool goes_to_store(std::string_view family) {
   using enum Metric;
@@ -67,32 +50,60 @@ series::Block record_an_agent(const Options& options) {
 
 sim::Load busy(double seconds, int rank) { return sim::warming_up(seconds + 3600, rank); }
 
-BenchHub::BenchHub(const std::string& toml) {
-  must(os::replace_file(root.path() + std::string(os::paths::kConfig),
-                        fmt::format("hub.listen = '{}'\nhub.trust_local = true\n{}", unused_address(), toml), 0644,
-                        os::Durability::Volatile));
-  running.emplace(root.path());
+HubConnection::HubConnection(const std::string& url) {
+  static SSL_CTX* const kTls = SSL_CTX_new(TLS_client_method());
+  bio_.reset(url.starts_with("https") ? BIO_new_ssl_connect(kTls) : BIO_new(BIO_s_connect()));
+  BIO_set_conn_hostname(bio_.get(), std::string(*after(url, "://")).c_str());
+  BIO_set_conn_mode(bio_.get(), BIO_SOCK_NODELAY);
+  if (BIO_do_connect(bio_.get()) <= 0) throw std::runtime_error("cannot connect to the hub: " + os::last_error());
 }
 
-os::Command BenchHub::command(Strings arguments) const {
-  arguments.insert(arguments.begin(), {sim::product_path("gpuward"), "--root", root.path()});
-  return {arguments};
+void HubConnection::post(std::string_view route, const std::string& token, const std::string& body) {
+  const std::string request =
+      fmt::format("POST /api/v1/{} HTTP/1.1\r\nHost: hub\r\nAuthorization: Bearer {}\r\nContent-Length: {}\r\n\r\n{}",
+                  route, token, body.size(), body);
+  if (BIO_write(bio_.get(), request.data(), static_cast<int>(request.size())) != std::ssize(request))
+    throw std::runtime_error("cannot write to the hub");
+  std::string reply;
+  while (!reply.ends_with("}\n")) {
+    char buffer[1024];
+    const int length = BIO_read(bio_.get(), buffer, sizeof buffer);
+    if (length <= 0) throw std::runtime_error("the hub closed a connection");
+    reply.append(buffer, static_cast<size_t>(length));
+  }
+  if (!reply.starts_with("HTTP/1.1 200")) throw std::runtime_error("the hub refused a request: " + reply);
 }
 
-std::string BenchHub::database() const { return root.path() + std::string(os::paths::kHubDatabase); }
+Strings tokens_of(const BenchHub& hub, const std::string& hostlist) {
+  const std::string listed =
+      must(os::output_of(hub.command({"hub", "token", "--node", hostlist}), os::Deadline::in(60)));
+  Strings tokens;
+  for (const auto line : lines(listed)) tokens.emplace_back(after(line, " ").value());
+  return tokens;
+}
+
+PlayedCluster::Training::Training(size_t nodes)
+    : reports(nodes),
+      cluster({.tensor = 8, .replicas = static_cast<int>(nodes), .step_s = 5},
+              {.scan_s = kBatchSeconds, .hub = [this](const std::string&, std::vector<RankReport> ranks, double) {
+                 const auto node = static_cast<size_t>(ranks.at(0).id.rank.value() / sim::parallel::kRanksPerNode);
+                 reports.at(node) = std::move(ranks);
+               }}) {}
 
 PlayedCluster::PlayedCluster(const BenchHub& hub, Plan plan, const series::Block& recorded)
     : plan_(std::move(plan)),
       hub_url_(hub.running->url()),
-      time_(std::floor(os::now().wall) - plan_.history_s),
-      sockets_(plan_.nodes) {
+      start_(std::floor(os::now().wall) - plan_.history_s),
+      tokens_(tokens_of(hub, fmt::format("n[0-{}]", plan_.nodes - 1))),
+      connections_(plan_.nodes) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-  const std::string listed = must(os::output_of(
-      hub.command({"hub", "token", "--node", fmt::format("n[0-{}]", plan_.nodes - 1)}), os::Deadline::in(60)));
-  for (const auto line : lines(listed)) tokens_.emplace_back(after(line, " ").value());
+  if (plan_.sends_ranks) {
+    first_training_.emplace(std::max(plan_.nodes_of_first, kNodesOfAJob));
+    other_training_.emplace(kNodesOfAJob);
+  }
   for (size_t job = 0; job < plan_.nodes / kNodesOfAJob; ++job) {
     const size_t id = job * kNodesOfAJob < plan_.nodes_of_first ? 1 : job + 1;
     jobs_.emplace_back("", job + 1, recorded)
@@ -100,7 +111,29 @@ PlayedCluster::PlayedCluster(const BenchHub& hub, Plan plan, const series::Block
   }
 }
 
-void PlayedCluster::send_batches(size_t job, os::HttpClient& store) {
+void PlayedCluster::write_slurm_commands(const std::string& directory) const {
+  std::string nodes, jobs;
+  for (size_t node = 0; node < plan_.nodes; ++node) nodes += fmt::format("n{}|allocated|Unknown;gpu:8|none\n", node);
+  for (size_t first = 0, count = 0; first < plan_.nodes; first += count) {
+    count = std::max(first == 0 ? plan_.nodes_of_first : 0, kNodesOfAJob);
+    jobs += fmt::format(
+        "{0}|1000|alice|RUNNING|{1:.0f}|{1:.0f}|NONE|gres/gpu={2}|n[{3}-{4}]|train|normal|UNLIMITED|{0}|N/A|0\n",
+        first / kNodesOfAJob + 1, start_, 8 * count, first, first + count - 1);
+  }
+  for (const auto& [name, text] : std::map<std::string, std::string_view>{
+           {"sinfo.rows", nodes},
+           {"squeue.rows", jobs},
+           {"sinfo", R"(case "$*" in *StateComplete*) exec cat "$0.rows" ;; esac)"},
+           {"squeue", kSqueue},
+           {"sacct", ""},
+           {"scontrol", R"(printf 'Configuration data as of %(%s)T\nClusterName = bench\n')"}}) {
+    must(os::replace_file(fmt::format("{}/{}", directory, name),
+                          fmt::format("{}{}", contains(name, ".") ? "" : "#!/bin/bash\n", text), 0755,
+                          os::Durability::Volatile));
+  }
+}
+
+void PlayedCluster::send_batches(size_t job, bool with_ranks, os::HttpClient& store) {
   const bool has_store = !plan_.store_url.empty();
   protocol::Batch batch =
       has_store ? jobs_[job].batch(time_ + kBatchSeconds - 1, 1) : jobs_[job].batch(time_, kBatchSeconds);
@@ -109,8 +142,16 @@ void PlayedCluster::send_batches(size_t job, os::HttpClient& store) {
   if (has_store) batch.records.erase(batch.records.begin());
   for (size_t node = job * kNodesOfAJob; node < (job + 1) * kNodesOfAJob; ++node) {
     batch.node = fmt::format("n{}", node);
-    if (!sockets_[node]) sockets_[node] = connect_to(hub_url_);
-    post_batch(sockets_[node], tokens_[node], protocol::encode_batch(batch));
+    auto& connection = connections_[node];
+    if (!connection) connection.emplace(hub_url_);
+    connection->post("batches", tokens_[node], protocol::encode_batch(batch));
+    if (with_ranks) {
+      const bool is_first = node < first_training_->reports.size();
+      const auto& ranks = is_first ? first_training_->reports[node] : other_training_->reports[node % kNodesOfAJob];
+      connection->post("ranks", tokens_[node],
+                       protocol::encode_ranks(
+                           {batch.node, kBatchSeconds, {{{"bench", std::to_string(is_first ? 1 : job + 1)}, ranks}}}));
+    }
     if (is_stores_turn && !must(store.send({plan_.store_url + "/api/v1/write",
                                             {"Content-Encoding: snappy", "Content-Type: application/x-protobuf"},
                                             sinks::to_remote_write(block, {{"node", batch.node}})},
@@ -123,6 +164,11 @@ void PlayedCluster::send_batches(size_t job, os::HttpClient& store) {
 void PlayedCluster::play(int seconds, bool in_real_time) {
   for (const int until = played_s_ + seconds; played_s_ < until; played_s_ += kBatchSeconds, time_ += kBatchSeconds) {
     const double started = os::uptime();
+    const bool with_ranks = in_real_time && plan_.sends_ranks;
+    if (with_ranks) {
+      first_training_->cluster.tick();
+      other_training_->cluster.tick();
+    }
     std::atomic<size_t> next = 0;
     std::vector<std::future<void>> senders(kSenders);
     for (auto& sender : senders) {
@@ -131,7 +177,7 @@ void PlayedCluster::play(int seconds, bool in_real_time) {
         for (size_t job = next++; job < jobs_.size(); job = next++) {
           const double place = static_cast<double>(job + 1) / static_cast<double>(jobs_.size());
           if (in_real_time) os::sleep_for(started + kBatchSeconds * place - os::uptime());
-          send_batches(job, store);
+          send_batches(job, with_ranks, store);
         }
       });
     }

@@ -9,8 +9,6 @@
 namespace gpuward::bench {
 namespace {
 
-constexpr size_t kMaxEmbeddedNodes = 2048;
-
 // A real Slurm with the one node gpu1, if this user can start one.
 class BenchSlurm {
  public:
@@ -34,29 +32,17 @@ class BenchSlurm {
   bool is_up_;
 };
 
-struct SeriesServer {
-  SeriesServer()
-      : child(sim::must(
-            os::Child::start({{os::find_program("victoria-metrics").value(), "-storageDataPath=" + directory.path(),
-                               "-httpListenAddr=" + url.substr(7), "-memory.allowedBytes=2GB"}},
-                             {}))) {
-    seconds_until([&] { return os::http_get(url + "/health", os::Deadline::in(5)).has_value(); });
-  }
-
-  sim::TemporaryDirectory directory{"/var/tmp"};
-  std::string url = "http://" + unused_address();
-  os::Child child;
-};
-
 // Times an Xid line on a real agent's node until its drain, and until the hub shows it. Both are medians of three.
 std::string time_faults(const BenchHub& hub, const BenchSlurm& slurm) {
   const sim::TemporaryDirectory directory;
   sim::Node node = sim::Node::create(directory.path(), {});
-  node.write(std::string(os::paths::kConfig), slurm.settings() + agent_settings(hub.running->url(), "gpu1"));
+  node.write(std::string(os::paths::kConfig),
+             fmt::format("{}{}hub.ca_file = '{}'\n", slurm.settings(), agent_settings(hub.running->url(), "gpu1"),
+                         hub.certificate()));
   const sim::RunningAgent agent(directory.path());
   const auto hub_says = [&](const char* verdict) {
-    const auto body = os::http_get(hub.running->url() + "/api/v1/nodes/gpu1", os::Deadline::in(60));
-    return body && Json::parse(*body)["verdict"] == verdict;
+    const Json nodes = hub.get("nodes?q=gpu1")["items"];
+    return !nodes.empty() && nodes[0]["verdict"] == verdict;
   };
   const auto last_action_is = [&](std::string_view action) {
     const std::string log = os::read_file(node.root() / os::paths::kActionLog).value_or("");
@@ -82,11 +68,7 @@ std::string time_faults(const BenchHub& hub, const BenchSlurm& slurm) {
 
 double seconds_for(const BenchHub& hub, const std::vector<Strings>& commands) {
   std::vector<double> times;
-  for (const auto& arguments : commands) {
-    const Cost cost = measure(hub.command(arguments));
-    if (cost.exit_code != 0) throw std::runtime_error(cost.output);
-    times.push_back(cost.wall_s);
-  }
+  for (const auto& arguments : commands) times.push_back(measure_success(hub.command(arguments)).wall_s);
   return median(times);
 }
 
@@ -97,14 +79,14 @@ std::string time_queries(const BenchHub& hub, size_t nodes) {
   for (size_t job = last_job - 2; job <= last_job; ++job) cards.push_back({"report", std::to_string(job)});
   const Json card = Json::parse(measure(hub.command({"report", std::to_string(last_job - 3), "--json"})).output);
   if (card["summary"]["gpus"] != 64) throw std::runtime_error("a card lacks its samples");
-  const auto page = os::output_of({{os::find_program("node").value_or("node"),
-                                    GPUWARD_SOURCE_DIR "/web/tests/support/time-page.js", hub.running->url()}},
-                                  os::Deadline::in(300));
+  if (hub.get("jobs/1/why")["ranks"] != 2 * nodes) throw std::runtime_error("a diagnosis lacks its ranks");
+  if (hub.get("jobs/1")["name"] != "train")
+    throw std::runtime_error("the hub has not followed Slurm: " + dump(hub.get("status")));
   return fmt::format(
-      "status {:.2f} s, why of {} GPUs {:.2f} s, a card of 64 {:.2f} s and of that job {:.2f} s, the page {}",
+      "status {:.2f} s, why of {} GPUs {:.2f} s, a card of 64 {:.2f} s and of that job {:.2f} s, the page {:.2f} s",
       seconds_for(hub, std::vector<Strings>(3, {"status"})), 2 * nodes,
       seconds_for(hub, std::vector<Strings>(3, {"why", "1"})), seconds_for(hub, cards),
-      seconds_for(hub, {{"report", "1"}}), page ? std::string(trim(*page)) + " s" : page.error().message());
+      seconds_for(hub, {{"report", "1"}}), hub.time_page());
 }
 
 // Only the longer chunks count: a node's first covers less than five minutes, and so compresses worse.
@@ -120,10 +102,14 @@ std::string disk_a_day(const BenchHub& hub, size_t nodes) {
 // Returns the hub's CPU cores per GPU.
 double measure_size(size_t nodes, const series::Block& recorded, const BenchSlurm& slurm) {
   const auto store = nodes > kMaxEmbeddedNodes ? std::make_unique<SeriesServer>() : nullptr;
-  BenchHub hub(store ? fmt::format("store.query_url = '{}'", store->url) : "");
+  const sim::TemporaryDirectory commands;
+  BenchHub hub(
+      {.toml = fmt::format("slurm.bin_dir = '{}'\nstore.query_url = '{}'", commands.path(), store ? store->url : ""),
+       .has_tls = true});
   // Five minutes of history bring compaction to its steady rate.
-  PlayedCluster cluster(hub, {nodes, store ? 130 : 300, nodes / 4, store ? store->url : ""},
+  PlayedCluster cluster(hub, {nodes, store ? 130 : 300, nodes / 4, store ? store->url : "", true},
                         store ? series::Block{} : recorded);
+  cluster.write_slurm_commands(commands.path());
   cluster.catch_up();
   cluster.settle(hub);
   const auto cpu = [&] { return std::pair(cpu_seconds(hub.pid()), store ? cpu_seconds(store->child.pid()) : 0); };

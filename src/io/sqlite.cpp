@@ -63,6 +63,8 @@ void Rows::bind(int index, Blob blob) {
 }
 
 Sqlite::Sqlite(const std::string& path) : path_(path) {
+  // Counting its memory costs SQLite a global lock for each allocation.
+  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   // Only a new file is opened here: closing a descriptor of one that SQLite has open would drop its locks.
   if (path != ":memory:" && !os::exists(path)) {
     if (const auto made = os::make_directories(os::parent_of(path)); !made) throw DatabaseError(made.error());

@@ -66,8 +66,9 @@ void Bill::add(const Allocation& held) {
     sum.measured = sum.all;
     sum.used_hours = gpu_hours(sum.all) * *utilization;
     const std::string job(held.job);
-    measured_jobs_.try_emplace(job, JobUse{job, std::string(group), std::string(held.user)})
-        .first->second.sum.add(priced(sum, held.type));
+    // The hub gives jobs in order, so the hint saves a search.
+    measured_jobs_.try_emplace(measured_jobs_.end(), job, JobUse{job, std::string(group), std::string(held.user)})
+        ->second.sum.add(priced(sum, held.type));
   }
   entry_of(entry_of(sums_, group), held.type).add(sum);
 }
@@ -221,8 +222,11 @@ View Bill::usage() const {
       view.sheet("rows", fmt::format("By {}, the largest waste first", by_), with_columns({grouping_column(by_)}));
   for (const auto& [name, sum] : groups) rows.add(with_figures({name}, sum));
 
-  std::ranges::stable_sort(jobs, std::greater(), [](const JobUse* use) { return use->sum.idle(); });
-  jobs.resize(std::min(jobs.size(), kWastefulJobsShown));
+  const size_t shown_jobs = std::min(jobs.size(), kWastefulJobsShown);
+  std::ranges::partial_sort(jobs, jobs.begin() + static_cast<ptrdiff_t>(shown_jobs), {}, [](const JobUse* use) {
+    return std::pair<double, std::string_view>(-use->sum.idle().value_or(0), use->job);
+  });
+  jobs.resize(shown_jobs);
   Sheet& worst = view.sheet("jobs", "The jobs that wasted most",
                             with_columns({{"job", "Job", Kind::Job}, grouping_column(by_), {"owner", "Owner"}}));
   for (const JobUse* use : jobs)

@@ -463,6 +463,7 @@ struct Card {
   Timeline timeline;
   Findings findings;
   std::vector<Run> runs;
+  size_t omitted_runs = 0;  // The figures cover these too.
   std::vector<ComparedFigure> comparison;
   Strings not_measured;
   Strings notes;  // Warnings about the input and how it was read.
@@ -485,6 +486,7 @@ void json_fields(Card& c, auto&& field) {
   field("timeline", c.timeline);
   field("findings", c.findings);
   field("runs", c.runs);
+  field("omitted_runs", c.omitted_runs);
   field("comparison", c.comparison);
   field("not_measured", c.not_measured);
   field("notes", c.notes);

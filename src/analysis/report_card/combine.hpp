@@ -19,4 +19,8 @@ Card workflow_of(std::span<const Card> cards, std::string title);
 // Compares each run with the first. `cards` must not be empty.
 Card comparison_of(std::span<const Card> cards, const Settings& settings);
 
+constexpr size_t kRunsInText = 50;
+// Keeps the `count` runs that left the most GPU time unused, if there are more, and returns how many it dropped.
+size_t keep_most_wasteful(std::vector<Run>& runs, size_t count);
+
 }  // namespace gpuward::report

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "analysis/report_card/combine.hpp"
 #include "analysis/report_card/resources.hpp"
 #include "analysis/report_card/roofline.hpp"
 #include "analysis/report_card/routine_notes.hpp"
@@ -228,23 +229,17 @@ std::string gpu_table(const Card& card) {
 }
 
 std::string run_table(const Card& card) {
-  constexpr size_t kMaxRuns = 50;
   auto runs = card.runs;
-  if (runs.size() > kMaxRuns) {
-    std::ranges::stable_sort(runs, {}, [](const Run& run) {
-      return run.summary.used_gpu_hours.value_or(0) - run.summary.gpu_hours.value_or(0);
-    });
-    runs.resize(kMaxRuns);
-  }
+  const size_t omitted = card.omitted_runs + keep_most_wasteful(runs, kRunsInText);
   Table table{{"Job", "Verdict", "GPUs", "Duration", "GPU time", "Busy", "SMs", "Memory"}};
   for (const auto& [title, job, verdict, headline, bound, s] : runs) {
     table.push_back({title, verdict, s.gpus ? std::to_string(*s.gpus) : "-", duration_text(s.duration_s),
                      hours_text(s.gpu_hours), percent_text(s.utilization), percent_text(s.sm_active),
                      memory_text(s.peak_memory_mib)});
   }
-  return to_text(table) + (runs.size() < card.runs.size()
-                               ? fmt::format("  These are the {} most wasteful of {}.\n", runs.size(), card.runs.size())
-                               : "");
+  return to_text(table) +
+         (omitted > 0 ? fmt::format("  These are the {} most wasteful of {}.\n", runs.size(), runs.size() + omitted)
+                      : "");
 }
 
 std::string comparison_table(const Card& card) {

@@ -198,6 +198,7 @@ Card workflow_of(Cards cards, std::string title) {
   all.roofline = merger.roofline(all.summary);
   size_t troubled = 0;
   CommunicationTally communication;
+  all.runs.reserve(cards.size());
   for (const auto& card : cards) {
     all.runs.push_back(run_of(card));
     all.is_final = all.is_final && card.is_final;
@@ -244,6 +245,20 @@ Card workflow_of(Cards cards, std::string title) {
                                                       hours_text(unused_hours(wasteful))));
   }
   return all;
+}
+
+size_t keep_most_wasteful(std::vector<Run>& runs, size_t count) {
+  if (runs.size() <= count) return 0;
+  std::vector<std::pair<double, size_t>> order;
+  order.reserve(runs.size());
+  for (const Run& run : runs)
+    order.emplace_back(run.summary.used_gpu_hours.value_or(0) - run.summary.gpu_hours.value_or(0), order.size());
+  std::ranges::sort(order);
+  std::vector<Run> kept;
+  kept.reserve(count);
+  for (size_t i = 0; i < count; ++i) kept.push_back(std::move(runs[order[i].second]));
+  runs = std::move(kept);
+  return order.size() - count;
 }
 
 }  // namespace gpuward::report

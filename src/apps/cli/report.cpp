@@ -67,10 +67,12 @@ Result<int> report_card(const Globals& globals, const Config& config, const Repo
     const auto query = query_of(options);
     if (!query) return failure(query);
     auto hub = protocol::Client::for_user(config.hub);
-    card = ask_hub(hub, *query).and_then([](const std::string& body) {
-      return report::decode_card(body).map_error(
-          [](const Error& why) -> Error { return "cannot read the hub's card: " + why; });
-    });
+    const bool is_text = !globals.json && options.html.empty();
+    card = ask_hub(hub, is_text ? fmt::format("{}&runs={}", *query, report::kRunsInText) : *query)
+               .and_then([](const std::string& body) {
+                 return report::decode_card(body).map_error(
+                     [](const Error& why) -> Error { return "cannot read the hub's card: " + why; });
+               });
     if (card && options.link)
       return print_link(
           hub, card->job ? fmt::format("/jobs/{}?attempt={}", card->job->id, card->job->attempt) : "/" + *query,

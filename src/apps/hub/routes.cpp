@@ -293,6 +293,7 @@ std::string get_cards(const Call& call) {
   const bool compare = choice(call, "compare", {"false", "true"}) == "true";
   const std::string list = call.request.parameter("jobs");
   if (list.empty()) throw HttpError{400, "name the jobs, as jobs=12,13_4"};
+  const size_t runs = number(call, "runs", size_t{1}, size_t{kMaxJobs}).value_or(kMaxJobs);
   // Even listing a large array is slow, so its size is checked first.
   const auto size = read(call, [&](Sqlite& sql) { return store::count_array_tasks(sql, split(list, ',')); });
   std::optional<Permit> permit;
@@ -316,10 +317,11 @@ std::string get_cards(const Call& call) {
   const auto found =
       value_or_throw(call.services.cards.abridged_cards_of(jobs, [&] { call.throw_if_disconnected(); }), 503);
   if (!found) throw busy_with_cards();
-  const std::vector<report::Card>& cards = *found;
-  return report::encode_card(
-      compare ? report::comparison_of(cards, call.context().config.report)
-              : report::workflow_of(cards, (ids.size() == 1 ? "Array " : "Jobs ") + printable(join(ids, ", "), 60)));
+  if (compare) return report::encode_card(report::comparison_of(*found, call.context().config.report));
+  report::Card workflow =
+      report::workflow_of(*found, (ids.size() == 1 ? "Array " : "Jobs ") + printable(join(ids, ", "), 60));
+  workflow.omitted_runs = report::keep_most_wasteful(workflow.runs, runs);
+  return report::encode_card(workflow);
 }
 
 std::string get_series(const Call& call) {

@@ -192,15 +192,22 @@ void expire_accounting(Sqlite& sql, double before) {
 }
 
 fleet::UtilizationOf utilizations_in(Sqlite& sql, const fleet::Period& period) {
-  auto runs = std::make_shared<std::map<std::pair<std::string, double>, std::optional<double>>>();
-  for (Rows rows =
-           sql.query("SELECT id, started, utilization FROM jobs WHERE started < ? AND coalesce(ended, ?2) >= ?2",
-                     period.end, period.start);
+  struct Run {
+    std::string id;
+    double started;
+    std::optional<double> utilization;
+  };
+  const auto key_of = [](const Run& run) { return std::pair<std::string_view, double>(run.id, run.started); };
+  auto runs = std::make_shared<std::deque<Run>>();
+  for (Rows rows = sql.query("SELECT id, started, utilization FROM jobs INDEXED BY jobs_for_reports WHERE started < ? "
+                             "AND coalesce(ended, ?2) >= ?2 ORDER BY id, run",
+                             period.end, period.start);
        rows.next();)
-    (*runs)[{rows.text(0), *rows.number(1)}] = rows.number(2);
-  return [runs](const fleet::Allocation& held) -> std::optional<double> {
-    auto run = runs->upper_bound({std::string(held.job), static_cast<double>(held.start) + 2});
-    return run != runs->begin() && (--run)->first.first == held.job ? run->second : std::nullopt;
+    runs->push_back({rows.text(0), *rows.number(1), rows.number(2)});
+  if (!std::ranges::is_sorted(*runs, {}, key_of)) std::ranges::sort(*runs, {}, key_of);
+  return [runs, key_of](const fleet::Allocation& held) -> std::optional<double> {
+    auto run = std::ranges::upper_bound(*runs, std::pair(held.job, static_cast<double>(held.start) + 2), {}, key_of);
+    return run != runs->begin() && (--run)->id == held.job ? run->utilization : std::nullopt;
   };
 }
 

@@ -106,6 +106,8 @@ CREATE INDEX silences_by_end ON silences (ends);
 CREATE TABLE unjudged_jobs (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE);
 INSERT INTO unjudged_jobs SELECT key FROM jobs WHERE is_final;
 CREATE INDEX jobs_by_search ON jobs (started, key, search, gpus);
+CREATE INDEX jobs_for_reports ON jobs (id, run, started, ended, gpus, utilization, user, array_job_id,
+                                       record ->> 'array_task_id', record ->> 'account', record ->> 'partition');
 CREATE TABLE abridged_cards (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, card BLOB NOT NULL);
 ALTER TABLE job_loads RENAME TO job_summaries;
 CREATE TABLE job_loads (job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, ended REAL, id TEXT, account TEXT,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/os/in_order.hpp"
 #include "base/os/log.hpp"
 #include "protocol/series_codec.hpp"
 
@@ -13,6 +14,7 @@ constexpr int64_t kSlotMs = 300'000;
 constexpr double kQuietSeconds = 600;
 // A read holds this much time in memory at once, and keeps no transaction open while its caller works.
 constexpr int64_t kReadMs = 6 * 3600 * 1000;
+constexpr size_t kBlocksAtOnce = 18, kDecoders = 3;
 
 // Each node's slots start at a different offset, which spreads compaction over time.
 int64_t slot_of(const std::string& node, int64_t time_ms) {
@@ -151,15 +153,25 @@ Result<> EmbeddedSeries::read(std::span<const SeriesQuery> queries, const Visit&
     const SeriesQuery& query = queries[i];
     for (int64_t from = query.from_ms; from <= query.to_ms; from += kReadMs) {
       const int64_t to = std::min(query.to_ms, from + kReadMs - 1);
-      for (const auto& bytes : blocks_between(query.node, from, to)) {
-        auto block = series::decode(bytes, [&](std::string_view name) { return names.contains(name); });
-        if (!block) {
-          os::log_warning("skipping unreadable samples of {} after {}: {}", query.node,
-                          iso_time(static_cast<double>(from) / 1000), block.error());
-        } else if (const auto part = series::clipped(std::move(*block), from, to); !part.columns.empty()) {
-          visit(i, part);
+      const auto stored = blocks_between(query.node, from, to);
+      const auto decode_group = [&](size_t group) {
+        std::vector<series::Block> parts;
+        for (size_t at = group * kBlocksAtOnce; at < std::min(stored.size(), (group + 1) * kBlocksAtOnce); ++at) {
+          auto block = series::decode(stored[at], [&](std::string_view name) { return names.contains(name); });
+          if (!block) {
+            os::log_warning("skipping unreadable samples of {} after {}: {}", query.node,
+                            iso_time(static_cast<double>(from) / 1000), block.error());
+          } else if (auto part = series::clipped(std::move(*block), from, to); !part.columns.empty()) {
+            parts.push_back(std::move(part));
+          }
         }
-      }
+        return parts;
+      };
+      (void)os::make_ahead((stored.size() + kBlocksAtOnce - 1) / kBlocksAtOnce, kDecoders, decode_group,
+                           [&](size_t, const std::vector<series::Block>& parts) {
+                             for (const auto& part : parts) visit(i, part);
+                             return Result<>();
+                           });
     }
   }
   return {};

@@ -120,13 +120,16 @@ size_t add_job_goodput(Sqlite& sql, const fleet::Period& period, const std::stri
   const auto open = open_results(sql, period, now);
   size_t waiting = 0;
   fleet::AttemptGoodput stored;
-  // The + keeps SQLite from reading the whole history in the order of the ids.
+  // The index has each of these expressions, so that no record is parsed.
+  const char* group = by == "user" ? "user" : by == "partition" ? "record ->> 'partition'" : "record ->> 'account'";
   for (Rows rows = sql.query(
-           "SELECT key, iif(array_job_id = '' OR record ->> 'array_task_id' = '', id, array_job_id || '_' || (record "
-           "->> "
-           "'array_task_id')), user, record ->> ?3, started, ended, gpus FROM jobs WHERE started < ?1 AND "
-           "coalesce(ended, ?2) >= ?2 AND gpus > 0 AND (?4 = '' OR record ->> 'account' = ?4) ORDER BY +id, run",
-           period.end, period.start, "$." + by, account);
+           fmt::format(
+               "SELECT key, iif(array_job_id = '' OR record ->> 'array_task_id' = '', id, array_job_id || '_' || "
+               "(record ->> 'array_task_id')), user, {}, started, ended, gpus FROM jobs INDEXED BY jobs_for_reports "
+               "WHERE started < ?1 AND coalesce(ended, ?2) >= ?2 AND gpus > 0 AND (?3 = '' OR record ->> 'account' = "
+               "?3) ORDER BY id, run",
+               group),
+           period.end, period.start, account);
        rows.next();) {
     const fleet::AttemptOwner owner{rows.view(1), rows.view(2), rows.view(3)};
     if (const auto found = open.find(rows.integer(0)); found != open.end()) {

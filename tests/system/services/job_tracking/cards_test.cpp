@@ -86,6 +86,10 @@ TEST(Cards, CoverArraysSeveralJobsAndComparisons) {
     return ran.code == 0 ? Json::parse(ran.out) : Json{{"title", ran.err}};
   };
   EXPECT_EQ(card({"10"})["title"], "Array 10");
+  const Json abridged = hub.get("cards?jobs=10&runs=1");
+  EXPECT_EQ(abridged["summary"], hub.get("cards?jobs=10")["summary"]);
+  EXPECT_EQ(Json({abridged["runs"].size(), abridged["omitted_runs"], abridged["runs"][0]["title"]}),
+            Json({1, 1, "Job 10_1"}));
   EXPECT_NEAR(card({"10", "12", "10_0"})["summary"]["gpu_hours"], (80 + 120 + 80) / 60.0, 0.02);
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=12"})["summary"]["gpus"], 16);
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=10", "SLURM_ARRAY_JOB_ID=10", "SLURM_ARRAY_TASK_ID=1"})["title"], "Job 10_1");
