@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "analysis/job_diagnosis/explanation/explain.hpp"
 #include "analysis/job_diagnosis/explanation/text.hpp"
 #include "apps/cli/commands.hpp"
@@ -11,6 +13,9 @@ namespace {
 using diagnosis::Diagnosis;
 
 Result<Diagnosis> diagnose_files(const Strings& files, const diagnosis::Settings& settings) {
+  // Each dump takes megabytes for a moment. Handing them back to the kernel every time costs a fifth of the CPU.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   return importer::analyse_files(files, settings).map([&](const importer::JobFiles& analysed) {
     Diagnosis result =
         why::explain({.analysis = analysed.analysis, .inspected = analysed.inspected}, settings).diagnosis;

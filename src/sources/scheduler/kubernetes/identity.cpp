@@ -15,9 +15,7 @@ std::string hub_key_path(const std::string& account) {
 }
 
 Result<Json> successful_answer(const Result<Api::Reply>& reply) {
-  if (!reply) return failure(reply);
-  if (!reply->is_success()) return tl::unexpected(describe_error(*reply));
-  return parse_shallow(reply->body);
+  return require_success(reply).and_then([&] { return parse_shallow(reply->body); });
 }
 
 }  // namespace
