@@ -54,9 +54,9 @@ void bench_hub(const Options& options) {
   }
 
   const double values = cluster.values(), varying = cluster.values(&sim::PlayedNode::varying_values);
-  double bytes = 0;
-  for (const auto& file : std::filesystem::directory_iterator(os::parent_of(hub.database())))
-    bytes += file.is_regular_file() ? static_cast<double>(file.file_size()) : 0;
+  // The fixed reserve beside them holds no data.
+  const auto bytes = static_cast<double>(std::filesystem::file_size(hub.database()) +
+                                         std::filesystem::file_size(hub.database() + "-wal"));
   report("hub CPU for 4,096 GPUs at 1 Hz",
          fmt::format("{:.0f} values a second; a card of 64 GPUs over {} min takes {:.2f} s", values / seconds,
                      seconds / 60, card_s),
