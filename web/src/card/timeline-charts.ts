@@ -10,10 +10,7 @@ import {
   SECONDS,
   WATTS,
 } from "../charts/quantities";
-import type { Range } from "../charts/scale";
-import type { TimeView } from "../charts/time-axis";
 import type { Trace } from "../charts/traces";
-import { epoch } from "../format";
 import type { Figure, FunctionFigures, Timeline } from "../model";
 
 interface ChartSpec {
