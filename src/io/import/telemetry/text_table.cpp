@@ -108,13 +108,17 @@ Result<Header> header_by_position(std::span<const std::string_view> head, const 
                  row - head.begin(), join(above, ", "));
 }
 
-// Parses the line as a header, if it names at least one reading.
-std::optional<Header> header_in(std::string_view line, const Mappings& mappings) {
+// Parses the line as a header, if it names at least one reading. The words of long headings may pass for columns, so a
+// delimiter that also fits the `next` line wins.
+std::optional<Header> header_in(std::string_view line, const Mappings& mappings, std::string_view next = "") {
+  const auto merit = [&](const Header& header) {
+    return std::pair(header.headings.size() > 1 && is_row_of(next, header), header.recognised);
+  };
   std::optional<Header> best;
   for (const char delimiter : kDelimiters) {
     if (delimiter != ',' && line.find(delimiter) == line.npos) continue;
     auto header = header_with(line, delimiter, mappings);
-    if (header && (!best || header->recognised > best->recognised)) best = std::move(header);
+    if (header && (!best || merit(*header) > merit(*best))) best = std::move(header);
   }
   return best;
 }
@@ -148,7 +152,7 @@ Result<Header> find_header(std::string_view head, const Mappings& mappings) {
   // A title may name a reading too, so the best line before the first row wins.
   std::optional<Header> best;
   for (size_t i = 0; i < head_lines.size(); ++i) {
-    auto header = header_in(head_lines[i], mappings);
+    auto header = header_in(head_lines[i], mappings, i + 1 < head_lines.size() ? head_lines[i + 1] : "");
     if (header && (!best || header->recognised > best->recognised)) {
       best = std::move(header);
       best->line = i + 1;

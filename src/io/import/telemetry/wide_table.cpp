@@ -27,7 +27,7 @@ constexpr std::pair<std::string_view, std::string_view> kTrackerNames[] = {
     {"Tensor Core Utilization", "tensor_active"}};
 
 std::optional<std::string> quantity_named(std::string_view name) {
-  const auto* known = std::ranges::find(kTrackerNames, name, &std::pair<std::string_view, std::string_view>::first);
+  const auto* known = std::ranges::find(kTrackerNames, lower(name), [](const auto& each) { return lower(each.first); });
   if (known != std::end(kTrackerNames)) return std::string(known->second);
   return meaning_of(name, 0, {}).role == Role::Reading ? std::optional<std::string>(name) : std::nullopt;
 }

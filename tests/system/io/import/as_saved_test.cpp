@@ -50,7 +50,7 @@ TEST_F(AsSaved, PublicAccountingGivesItsKnownHours) {
 TEST_F(AsSaved, ATableWithAColumnForEachGpuGivesEachItsOwnMean) {
   std::mt19937 random(20);
   for (const std::string_view heading :
-       {"run-7 - system/gpu.{}.gpu", "system.gpu.{}.gpu", "system/gpu_{}_utilization_percentage", "GPU {} utilization",
+       {"run-7 - system/gpu.{}.gpu", "SYSTEM.GPU.{}.GPU", "system/gpu_{}_utilization_percentage", "GPU {} utilization",
         R"("DCGM_FI_DEV_GPU_UTIL{{Hostname=""n1"", gpu=""{}""}}")"}) {
     std::vector<double> sums(2 + random() % 11);
     std::string text = "timestamp";
@@ -79,6 +79,10 @@ TEST_F(AsSaved, GrafanaMlflowAndAmdSmiExportsNameTheirQuantityInTheirOwnWays) {
        "a,system/gpu_1_utilization_percentage,10,0,1780000000000\na,loss,2.5,0,1780000000000\n"
        "a,system/gpu_0_utilization_percentage,70,1,1780000010000\na,system/"
        "gpu_1_utilization_percentage,30,1,1780000010000\n"},
+      {"rocm.tsv",
+       "device\tTemperature (Sensor edge) (C)\tCurrent Socket Graphics Package Power (W)\tGPU use (%)\tCard "
+       "Model\tNode ID\n"
+       "card0\t54\t600\t80\t0x74a1\t2\ncard1\t40\t150\t20\t0x74a1\t3\n"},
       {"amd.csv",
        "timestamp,gpu,power_usage,hotspot_temperature,gfx,mem\n1780000000,0,600,70,90,40\n1780000000,1,150,40,10,2\n"
        "1780000001,0,600,70,70,40\n1780000001,1,150,40,30,2\n"}};
