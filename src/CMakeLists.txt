@@ -19,7 +19,7 @@ gpuward_embed_web(apps apps/hub/web_assets.cpp)
 # These are compiled alone, so that a small program links only the libraries that it needs. libpcap, for one, brings
 # D-Bus and systemd's library with it, which would slow every hook's start.
 file(GLOB alone base/os/*.cpp base/http/*.cpp base/time_zone.cpp sources/network/packets/capture.cpp apps/hub/web_assets.cpp
-                apps/hook/supervisor.cpp services/job_inspection/output_scan.cpp)
+                analysis/report_card/card_json.cpp apps/hook/supervisor.cpp services/job_inspection/output_scan.cpp)
 set_source_files_properties(${alone} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 gpuward_executable(gpuward bin SOURCES apps/cli/main.cpp USES apps CLI11::CLI11)
