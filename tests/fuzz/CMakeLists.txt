@@ -77,7 +77,7 @@ target_link_libraries(fuzz-fabric-seeder PRIVATE sim)
 set_target_properties(fuzz-fabric-seeder PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 gpuward_fuzzer(packets SEEDER fuzz-fabric-seeder SOURCES sources/network/packets/flow_tally.cpp model/network/frame.cpp model/network/packet_names.cpp sources/network/packets/sflow.cpp
                                                          sources/network/packets/tally.cpp base/address.cpp base/text.cpp)
-gpuward_fuzzer(tlvs SEEDER fuzz-fabric-seeder SOURCES sources/network/nic/dcb.cpp model/network/lldp.cpp sources/network/nic/netlink.cpp base/os/files.cpp base/text.cpp)
+gpuward_fuzzer(tlvs SEEDER fuzz-fabric-seeder SOURCES sources/network/nic/dcb.cpp model/network/lldp.cpp base/os/netlink.cpp base/os/files.cpp base/text.cpp)
 gpuward_fuzzer(rdma_log SEEDER fuzz-fabric-seeder SOURCES sources/network/nic/rdma_digest.cpp sources/network/nic/rdma_line.cpp base/address.cpp model/finding.cpp
                                                           model/ids.cpp model/rules.cpp base/text.cpp base/time.cpp)
 

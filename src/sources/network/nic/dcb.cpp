@@ -3,7 +3,7 @@
 #include <linux/dcbnl.h>
 #include <linux/rtnetlink.h>
 
-#include "sources/network/nic/netlink.hpp"
+#include "base/os/netlink.hpp"
 
 namespace gpuward::fabric {
 namespace {
@@ -11,10 +11,10 @@ namespace {
 constexpr std::string_view kSource = "DCB netlink";
 constexpr std::string_view kPeerSource = "DCBX, through the NIC";
 
-std::optional<std::vector<int>> dscp_map_in(const Attributes& table) {
+std::optional<std::vector<int>> dscp_map_in(const os::Attributes& table) {
   DscpMap map;
   for (const auto bytes : table.all(DCB_ATTR_IEEE_APP)) {
-    const auto entry = Attributes::as<dcb_app>(bytes);
+    const auto entry = os::Attributes::as<dcb_app>(bytes);
     if (entry && entry->selector == IEEE_8021QAZ_APP_SEL_DSCP) map.set(entry->protocol, entry->priority);
   }
   return map.get();
@@ -23,7 +23,8 @@ std::optional<std::vector<int>> dscp_map_in(const Attributes& table) {
 }  // namespace
 
 Dcb parse_dcb(std::string_view payload, bool is_mlx5) {
-  const Attributes ieee = Attributes(payload.substr(std::min(sizeof(dcbmsg), payload.size()))).nested(DCB_ATTR_IEEE);
+  const os::Attributes ieee =
+      os::Attributes(payload.substr(std::min(sizeof(dcbmsg), payload.size()))).nested(DCB_ATTR_IEEE);
   Dcb dcb;
   if (const auto pfc = ieee.get<ieee_pfc>(DCB_ATTR_IEEE_PFC)) dcb.own.pfc.learn(priorities_in(pfc->pfc_en), kSource);
   dcb.own.dscp_map.learn(dscp_map_in(ieee.nested(DCB_ATTR_IEEE_APP_TABLE)), kSource);
@@ -38,10 +39,11 @@ Dcb parse_dcb(std::string_view payload, bool is_mlx5) {
 Result<Dcb> read_dcb(const std::string& interface, bool is_mlx5) {
   const dcbmsg header{.cmd = DCB_CMD_IEEE_GET};
   Dcb dcb;
-  NetlinkRequest request{.protocol = NETLINK_ROUTE, .type = RTM_GETDCB, .is_dump = false};
+  os::NetlinkRequest request{.protocol = NETLINK_ROUTE, .type = RTM_GETDCB, .is_dump = false};
   request.header.assign(reinterpret_cast<const char*>(&header), sizeof header);
   request.attributes = {{DCB_ATTR_IFNAME, interface + '\0'}};
-  const auto answered = query_netlink(request, [&](std::string_view payload) { dcb = parse_dcb(payload, is_mlx5); });
+  const auto answered =
+      os::query_netlink(request, [&](std::string_view payload) { dcb = parse_dcb(payload, is_mlx5); });
   return answered.map([&] { return dcb; });
 }
 

@@ -3,8 +3,8 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 
+#include "base/os/netlink.hpp"
 #include "model/json.hpp"
-#include "sources/network/nic/netlink.hpp"
 #include "sources/network/nic/saved.hpp"
 
 namespace gpuward::fabric {
@@ -13,14 +13,14 @@ namespace {
 constexpr size_t kMaxQueuePairs = 50'000;
 constexpr double kFreshFor = 5 * kMinute;
 
-NetlinkRequest dump_of(int command) { return {NETLINK_RDMA, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), true}; }
+os::NetlinkRequest dump_of(int command) { return {NETLINK_RDMA, RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), true}; }
 
 Result<std::vector<std::pair<uint32_t, uint64_t>>> count_by_device() {
   std::vector<std::pair<uint32_t, uint64_t>> counts;
-  const auto asked = query_netlink(dump_of(RDMA_NLDEV_CMD_RES_GET), [&](std::string_view payload) {
-    const Attributes device(payload);
+  const auto asked = os::query_netlink(dump_of(RDMA_NLDEV_CMD_RES_GET), [&](std::string_view payload) {
+    const os::Attributes device(payload);
     for (const auto bytes : device.nested(RDMA_NLDEV_ATTR_RES_SUMMARY).all(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY)) {
-      const Attributes entry(bytes);
+      const os::Attributes entry(bytes);
       if (entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME) != "qp") continue;
       counts.emplace_back(device.get<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX).value_or(0),
                           entry.get<uint64_t>(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR).value_or(0));
@@ -30,12 +30,12 @@ Result<std::vector<std::pair<uint32_t, uint64_t>>> count_by_device() {
 }
 
 Result<> list(uint32_t index, QueuePairs& into) {
-  NetlinkRequest request = dump_of(RDMA_NLDEV_CMD_RES_QP_GET);
+  os::NetlinkRequest request = dump_of(RDMA_NLDEV_CMD_RES_QP_GET);
   request.attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, std::string(reinterpret_cast<const char*>(&index), sizeof index)}};
-  return query_netlink(request, [&](std::string_view payload) {
-    const Attributes device(payload);
+  return os::query_netlink(request, [&](std::string_view payload) {
+    const os::Attributes device(payload);
     for (const auto bytes : device.nested(RDMA_NLDEV_ATTR_RES_QP).all(RDMA_NLDEV_ATTR_RES_QP_ENTRY)) {
-      const Attributes entry(bytes);
+      const os::Attributes entry(bytes);
       const auto number = entry.get<int32_t>(RDMA_NLDEV_ATTR_RES_LQPN);
       const auto pid = entry.get<int32_t>(RDMA_NLDEV_ATTR_RES_PID);
       if (number && pid > 0 && into.size() < kMaxQueuePairs)

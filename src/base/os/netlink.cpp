@@ -1,4 +1,4 @@
-#include "sources/network/nic/netlink.hpp"
+#include "base/os/netlink.hpp"
 
 #include <linux/netlink.h>
 #include <sys/socket.h>
@@ -8,7 +8,7 @@
 
 #include "base/os/files.hpp"
 
-namespace gpuward::fabric {
+namespace gpuward::os {
 namespace {
 
 constexpr size_t kBufferBytes = 65536;
@@ -61,9 +61,9 @@ std::string_view Attributes::first(int type) const {
 }
 
 Result<> query_netlink(const NetlinkRequest& request, const std::function<void(std::string_view)>& each) {
-  const os::Fd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, request.protocol));
+  const Fd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, request.protocol));
   const std::string message = message_of(request);
-  if (!kernel || send(kernel.get(), message.data(), message.size(), 0) < 0) return failure("{}", os::last_error());
+  if (!kernel || send(kernel.get(), message.data(), message.size(), 0) < 0) return failure("{}", last_error());
   setsockopt(kernel.get(), SOL_SOCKET, SO_RCVTIMEO, &kNetlinkTimeout, sizeof kNetlinkTimeout);
   const auto failed = [](int number) { return failure("{}", std::generic_category().message(number)); };
 
@@ -88,4 +88,4 @@ Result<> query_netlink(const NetlinkRequest& request, const std::function<void(s
   }
 }
 
-}  // namespace gpuward::fabric
+}  // namespace gpuward::os

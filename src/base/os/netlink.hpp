@@ -7,7 +7,7 @@
 
 #include "base/result.hpp"
 
-namespace gpuward::fabric {
+namespace gpuward::os {
 
 // The attributes of a netlink message, or of one that nests others. It points into the bytes that it was made from.
 class Attributes {
@@ -48,4 +48,4 @@ struct NetlinkRequest {
 // Sends the request, and calls `each` with the payload of every response message. The error is only errno's text.
 Result<> query_netlink(const NetlinkRequest& request, const std::function<void(std::string_view)>& each);
 
-}  // namespace gpuward::fabric
+}  // namespace gpuward::os
