@@ -105,22 +105,19 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
   return failure("cannot read {}: it is larger than {} KiB", path, limit >> 10);
 }
 
-Result<std::string> reread_attribute(int directory, const char* name, Fd& kept) {
-  struct stat status{};
-  const bool still_there = kept && fstat(kept.get(), &status) == 0 && status.st_nlink > 0;
-  if (!still_there) kept = Fd(openat(directory, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+Result<std::string> read_attribute(const Fd& file) {
   char buffer[256];
-  const ssize_t length = kept ? pread(kept.get(), buffer, sizeof buffer, 0) : -1;
-  if (length >= 0) return std::string(trim({buffer, static_cast<size_t>(length)}));
-  const std::string error = last_error();
-  kept.close();
-  // After a driver reload sysfs has a new file under the old name.
-  return still_there ? reread_attribute(directory, name, kept) : tl::unexpected(error);
+  const ssize_t length = file ? pread(file.get(), buffer, sizeof buffer, 0) : -1;
+  if (length < 0) return tl::unexpected(last_error());
+  return std::string(trim({buffer, static_cast<size_t>(length)}));
+}
+
+Fd open_attribute(int directory, const char* name) {
+  return Fd(openat(directory, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
 Result<std::string> read_attribute(int directory, const char* name) {
-  Fd file;
-  return reread_attribute(directory, name, file);
+  return read_attribute(open_attribute(directory, name));
 }
 
 Result<std::string> read_attribute(const std::string& path) { return read_attribute(AT_FDCWD, path.c_str()); }

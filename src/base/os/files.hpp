@@ -44,8 +44,8 @@ Result<std::string> read_file(const std::string& path, size_t limit = size_t{16}
 // Reads a one-line sysfs attribute in a single read, and trims it. The error is errno's text alone.
 Result<std::string> read_attribute(int directory, const char* name);
 Result<std::string> read_attribute(const std::string& path);
-// Does the same through `kept`, which stays open, because opening costs several times what reading does.
-Result<std::string> reread_attribute(int directory, const char* name, Fd& kept);
+Result<std::string> read_attribute(const Fd& file);
+Fd open_attribute(int directory, const char* name);
 Fd open_directory(const std::string& path);
 
 Result<> make_directories(const std::string& path, mode_t mode = 0755);

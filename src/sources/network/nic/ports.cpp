@@ -15,11 +15,13 @@ using Origin = Counter::Origin;
 
 // The set of files changes only with the driver, so directories are not listed at every sample.
 constexpr double kDiscoveryInterval = 60;
-constexpr size_t kMaxOpenCounters = 600;  // Of the usual 1,024 descriptors.
+constexpr size_t kMaxOpenFiles = 640;  // Of the usual 1,024 descriptors.
+constexpr size_t kLinkFiles = 3;
+constexpr Origin kFileOrigins[] = {Origin::Standard, Origin::Vendor, Origin::Device};
 
 // "4: ACTIVE" gives "ACTIVE".
-Result<std::string> read_state(int port, const char* file) {
-  const auto text = os::read_attribute(port, file);
+Result<std::string> read_state(os::AttributeDirectory& port, const char* file) {
+  const auto text = port.read_next(file);
   if (!text) return text;
   std::string_view rest = *text;
   if (!take_number<int>(rest) || !take(rest, ": ") || rest.empty())
@@ -27,9 +29,9 @@ Result<std::string> read_state(int port, const char* file) {
   return printable(rest, 40);
 }
 
-void read_counter(int directory, Counter& counter, os::Fd& file) {
-  if (counter.is_refused) return;
-  const auto text = os::reread_attribute(directory, counter.name.c_str(), file);
+void read_counter(os::AttributeDirectory& directory, Counter& counter) {
+  if (counter.is_refused) return directory.skip_next();
+  const auto text = directory.read_next(counter.name.c_str());
   counter.is_refused = !text;
   counter.value = text.and_then([](const std::string& own) -> Result<uint64_t> {
     if (const auto value = to_number<uint64_t>(own)) return *value;
@@ -78,13 +80,11 @@ void read_roce_address(const std::string& path, Port& port) {
   }
 }
 
-void read_port(const std::string& device, Port& port) {
-  const std::string path = device + "/ports/" + port.number;
-  const os::Fd directory = os::open_directory(path);
-  port.state = directory ? read_state(directory.get(), "state") : failure("{}", os::last_error());
+void read_link(const std::string& device, os::AttributeDirectory& directory, Port& port) {
+  port.state = read_state(directory, "state");
   if (port.is_active() && port.link_layer != "InfiniBand" && lacks_carrier(device)) port.state = "DOWN";
-  port.physical_state = read_state(directory.get(), "phys_state").value_or("");
-  const std::string rate = os::read_attribute(directory.get(), "rate").value_or("");
+  port.physical_state = read_state(directory, "phys_state").value_or("");
+  const std::string rate = directory.read_next("rate").value_or("");
   std::string_view rest = rate;
   port.rate_gbps = take_number<double>(rest);
   if (!rest.starts_with(" Gb/sec")) port.rate_gbps.reset();
@@ -116,7 +116,7 @@ Ports Reader::discover(const Strings& devices) const {
         read_roce_address(path, port);
         port.interface = find_interface(device, port);
       }
-      for (const Origin origin : {Origin::Standard, Origin::Vendor, Origin::Device}) {
+      for (const Origin origin : kFileOrigins) {
         if (origin == Origin::Device && number != numbers->front()) continue;
         for (auto& counter : os::list_directory(directory_of(device, port, origin)).value_or(Strings{})) {
           const bool repeated = std::ranges::count(port.counters, counter, &Counter::name) > 0;
@@ -130,20 +130,31 @@ Ports Reader::discover(const Strings& devices) const {
   return ports;
 }
 
-void Reader::read_counters(bool keep_open) {
-  size_t next = 0;
-  for (auto& port : ports_) {
-    std::erase_if(port.counters, [](const Counter& counter) { return counter.origin == Origin::Interface; });
-    os::Fd directory;
-    std::optional<Origin> opened;
-    for (auto& counter : port.counters) {
-      if (std::exchange(opened, counter.origin) != counter.origin)
-        directory = os::open_directory(directory_of(directory_ + port.device, port, counter.origin));
-      os::Fd once;
-      const bool keep = keep_open && next < kMaxOpenCounters;
-      if (keep && next == counter_files_.size()) counter_files_.emplace_back();
-      read_counter(directory.get(), counter, keep ? counter_files_[next++] : once);
+void Reader::list_directories() {
+  directories_.clear();
+  size_t room = kMaxOpenFiles;
+  const auto kept = [&](std::string path, size_t files) {
+    const size_t max_open = std::min(room, files);
+    room -= max_open;
+    return os::AttributeDirectory(std::move(path), max_open);
+  };
+  for (const auto& port : ports_) {
+    const std::string device = directory_ + port.device;
+    auto& own = directories_.emplace_back(PortDirectories{kept(device + "/ports/" + port.number, kLinkFiles)});
+    for (const Origin origin : kFileOrigins) {
+      const auto files = static_cast<size_t>(std::ranges::count(port.counters, origin, &Counter::origin));
+      own.counters.push_back(kept(directory_of(device, port, origin), files));
     }
+  }
+}
+
+void Reader::read_counters(bool keep_open) {
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    Port& port = ports_[i];
+    std::erase_if(port.counters, [](const Counter& counter) { return counter.origin == Origin::Interface; });
+    for (auto& directory : directories_[i].counters) directory.rewind(keep_open);
+    for (auto& counter : port.counters)
+      read_counter(directories_[i].counters.at(static_cast<size_t>(counter.origin)), counter);
     read_interface_counters(port);
   }
   slingshot_ = read_cassini_ports(root_, skip_counters_);
@@ -165,13 +176,17 @@ Result<Ports> Reader::read(Depth depth) {
       !discovered_at_ || *devices != devices_ || (depth == Depth::Full && now - *discovered_at_ > kDiscoveryInterval);
   if (due) {
     ports_ = discover(*devices);
-    counter_files_.clear();
+    list_directories();
     devices_ = *devices;
     discovered_at_ = now;
   }
-  for (auto& port : ports_) read_port(directory_ + port.device, port);
-  // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for. Files stay open
-  // only from the second read on, since growing the descriptor table would stall a hook that reads once.
+  // Files stay open only from the second read on, since growing the descriptor table would stall a hook that reads
+  // once.
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    directories_[i].link.rewind(!due);
+    read_link(directory_ + ports_[i].device, directories_[i].link, ports_[i]);
+  }
+  // On mlx5 each standard counter costs a firmware command, which a waiting job should not pay for.
   if (due || depth == Depth::Full) read_counters(!due);
   Ports all = ports_;
   all.insert(all.end(), slingshot_.begin(), slingshot_.end());

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/os/files.hpp"
+#include "base/os/attribute_directory.hpp"
 #include "base/result.hpp"
 #include "model/depth.hpp"
 #include "model/ids.hpp"
@@ -24,7 +24,13 @@ class Reader {
   Result<Ports> read(Depth depth);
 
  private:
+  struct PortDirectories {
+    os::AttributeDirectory link;
+    std::vector<os::AttributeDirectory> counters{};  // By the counters' origin.
+  };
+
   Ports discover(const Strings& devices) const;
+  void list_directories();
   void read_counters(bool keep_open);
   void read_interface_counters(Port& port) const;
 
@@ -34,7 +40,7 @@ class Reader {
   Strings devices_;
   Ports ports_;
   Ports slingshot_;
-  std::vector<os::Fd> counter_files_;  // In the order of the ports' counters.
+  std::vector<PortDirectories> directories_;  // In the order of the ports.
   std::optional<double> discovered_at_;
 };
 
