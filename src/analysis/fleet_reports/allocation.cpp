@@ -29,6 +29,7 @@ int64_t parts_of(std::string_view type) {
 }
 
 std::optional<double> rate_of(std::string_view type, const CostSettings& settings) {
+  if (settings.rates.empty()) return settings.rate;
   const std::string words = as_words(type);
   std::optional<double> rate = settings.rate;
   size_t longest = 0;

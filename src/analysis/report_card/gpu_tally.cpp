@@ -19,7 +19,7 @@ void GpuTally::add(const Row& as_read, JobMinutes& job) {
   last = row.time;
   const auto values = row.values;  // A copy cannot alias the sums, so the loops vectorise.
   means_.add(values);
-  for (size_t i = 0; i < kChannels; ++i) peaks_[i] = values[i] > peaks_[i] ? values[i] : peaks_[i];
+  for (size_t i = 0; i < values.size(); ++i) peaks_[i] = values[i] > peaks_[i] ? values[i] : peaks_[i];
   peak_nvlink = larger(peak_nvlink, sum_of(row[NvlinkTransmitRate], row[NvlinkReceiveRate]));
 
   const auto minute = static_cast<int64_t>((row.time - origin_) / kMinute);

@@ -102,8 +102,8 @@ class GpuTally {
   Roofs roofs_;
   const Settings* settings_;
   double origin_;
-  Means<double, kChannels> means_;
-  std::array<double, kChannels> peaks_;
+  Means<double, kPaddedChannels> means_;
+  std::array<double, kPaddedChannels> peaks_;
   int64_t minute_ = 0;
   std::array<Mean<>, 3> this_minute_{};  // Both have the first three channels.
   std::array<Spread, 3> earlier_minutes_{};

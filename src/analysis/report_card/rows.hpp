@@ -44,6 +44,8 @@ enum class Channel : uint8_t {
   CpuBusy,
 };
 constexpr size_t kChannels = static_cast<size_t>(Channel::CpuBusy) + 1;
+// The compiler vectorises only a loop that leaves no remainder.
+constexpr size_t kPaddedChannels = (kChannels + 3) / 4 * 4;
 
 // A missing value is NaN, because an optional is too slow for billions of rows. Comparisons with NaN are false.
 constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
@@ -56,7 +58,7 @@ struct Row {
   double operator[](Channel channel) const { return values[static_cast<size_t>(channel)]; }
 
   double time = 0;  // Seconds.
-  std::array<double, kChannels> values;
+  std::array<double, kPaddedChannels> values;
 };
 
 struct GpuIdentity {

@@ -35,9 +35,11 @@ struct Mean {
   std::optional<double> value() const { return count > 0 ? std::optional<double>(sum / count) : std::nullopt; }
 };
 
-// Several running means, laid out for vectorisation. `Count` should be a multiple of four.
+// Several running means, laid out for vectorisation.
 template <class Number, size_t Count>
 struct Means {
+  static_assert(Count % 4 == 0);
+
   std::array<Number, Count> sums{};
   std::array<Number, Count> counts{};
 

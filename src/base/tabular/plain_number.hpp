@@ -24,7 +24,8 @@ struct PlainNumber {
   double value() const {
     static constexpr double kTens[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                        1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    return static_cast<double>(static_cast<int64_t>(digits)) / kTens[decimals];
+    const auto whole = static_cast<double>(static_cast<int64_t>(digits));
+    return decimals == 0 ? whole : whole / kTens[decimals];
   }
 };
 
