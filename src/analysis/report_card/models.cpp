@@ -1,6 +1,7 @@
 #include "analysis/report_card/models.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace gpuward::report {
 namespace {
@@ -51,10 +52,16 @@ Strings words_of(std::string_view model) {
 }
 
 const DataSheet* find_sheet(const Strings& model) {
-  const auto sheet = std::ranges::find_if(kDataSheets, [&](const DataSheet& each) {
-    return !model.empty() && (words_of(each.name) == model || words_of(each.alias) == model);
-  });
-  return sheet == std::end(kDataSheets) ? nullptr : sheet;
+  static const auto kByWords = [] {
+    std::map<Strings, const DataSheet*> sheets;
+    for (const DataSheet& each : kDataSheets) {
+      sheets.emplace(words_of(each.name), &each);
+      if (!each.alias.empty()) sheets.emplace(words_of(each.alias), &each);
+    }
+    return sheets;
+  }();
+  const auto found = kByWords.find(model);
+  return found == kByWords.end() ? nullptr : found->second;
 }
 
 std::optional<double> known(double figure) { return figure > 0 ? std::optional(figure) : std::nullopt; }

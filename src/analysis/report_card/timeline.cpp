@@ -79,7 +79,6 @@ void GpuTimeline::append(uint16_t step, float rows, const Cell& cell) {
 
 void GpuTimeline::coarsen_to(double step_s) {
   store_open_bin();
-  if (step_s <= step_s_) return;
   GpuTimeline coarser;
   coarser.step_s_ = step_s;
   coarser.per_second_ = 1 / step_s;
@@ -95,7 +94,7 @@ void GpuTimeline::coarsen_to(double step_s) {
   *this = std::move(coarser);
 }
 
-Mean<float> GpuTimeline::mean_at(size_t line, size_t bin) const {
+inline Mean<float> GpuTimeline::mean_at(size_t line, size_t bin) const {
   const auto& [sums, missing] = lines_[line];
   if (sums.empty()) return {};
   return {sums[bin], rows_[bin] - (bin < missing.size() ? missing[bin] : 0)};
@@ -105,18 +104,35 @@ TimelineBuilder::TimelineBuilder(double span, double interval) : step_(kFinestSt
   while (span >= step_ * GpuTimeline::kMaxSteps || step_ < 1.2 * interval) step_ *= 2;
 }
 
-void TimelineBuilder::add(GpuTimeline gpu) {
-  gpu.coarsen_to(step_);
-  const size_t steps = gpu.steps_.empty() ? 0 : gpu.steps_.back() + size_t{1};
+// Calls `visit(step, mean)` for each step that has rows, where a step is 2 to the power of `doublings` bins.
+void GpuTimeline::for_each_step(size_t line, int doublings, const auto& visit) const {
+  Mean<float> mean;
+  size_t step = 0;
+  const auto take = [&](size_t next, Mean<float> more) {
+    if (next != step && mean.count > 0) visit(step, std::exchange(mean, {}));
+    step = next;
+    mean.merge(more);
+  };
+  for (size_t bin = 0; bin < lines_[line].sums.size(); ++bin)
+    take(size_t{steps_[bin]} >> doublings, mean_at(line, bin));
+  if (open_rows_ > 0) take(size_t{open_step_} >> doublings, open_[line]);
+  if (mean.count > 0) visit(step, mean);
+}
+
+void TimelineBuilder::add(const GpuTimeline& gpu) {
+  const int doublings = std::clamp(std::ilogb(step_ / gpu.step_s_), 0, 16);
+  const size_t steps = gpu.open_rows_ > 0 ? (size_t{gpu.open_step_} >> doublings) + 1 : 0;
   for (size_t line = 0; line < kLines; ++line) {
-    lines_[line].resize(std::max(lines_[line].size(), steps));
-    const size_t bins = gpu.lines_[line].sums.size();
-    auto* const row = has_heatmap(line) ? &rows_[line].emplace_back(bins > 0 ? steps : 0, NAN) : nullptr;
-    for (size_t bin = 0; bin < bins; ++bin) {
-      const Figure value = gpu.mean_at(line, bin).value();
-      lines_[line][gpu.steps_[bin]].add(value);
-      if (row && value) (*row)[gpu.steps_[bin]] = static_cast<float>(*value);
-    }
+    auto& spreads = lines_[line];
+    spreads.resize(std::max(spreads.size(), steps));
+    auto* const row = has_heatmap(line) ? &rows_[line].emplace_back() : nullptr;
+    gpu.for_each_step(line, doublings, [&](size_t step, Mean<float> mean) {
+      const float value = mean.sum / mean.count;
+      spreads[step].add(value);
+      if (!row) return;
+      if (row->empty()) row->assign(steps, NAN);
+      (*row)[step] = value;
+    });
   }
 }
 

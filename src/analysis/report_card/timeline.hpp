@@ -30,6 +30,7 @@ class GpuTimeline {
   void append(uint16_t step, float rows, const Cell& cell);
   void coarsen_to(double step_s);
   Mean<float> mean_at(size_t line, size_t bin) const;
+  void for_each_step(size_t line, int doublings, const auto& visit) const;
 
   double step_s_ = kFinestStep;
   double per_second_ = 1 / kFinestStep;
@@ -46,7 +47,7 @@ class TimelineBuilder {
   // The step is chosen so that `span` fits and each step has a sample.
   TimelineBuilder(double span, double interval);
 
-  void add(GpuTimeline gpu);
+  void add(const GpuTimeline& gpu);
   // `order` gives the card's GPUs as indices into the order of the calls to `add`.
   Timeline finish(std::span<const size_t> order, Figure energy_j) const;
 
