@@ -39,14 +39,17 @@ bool Rows::next() {
 
 int64_t Rows::integer(int column) const { return sqlite3_column_int64(statement_, column); }
 
+// Finding a column costs more than reading it. A connection has no mutex, so its values may be read directly.
 std::optional<double> Rows::number(int column) const {
-  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) return std::nullopt;
-  return sqlite3_column_double(statement_, column);
+  sqlite3_value* value = sqlite3_column_value(statement_, column);
+  if (sqlite3_value_type(value) == SQLITE_NULL) return std::nullopt;
+  return sqlite3_value_double(value);
 }
 
 std::string_view Rows::view(int column) const {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return {bytes ? bytes : "", static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  sqlite3_value* value = sqlite3_column_value(statement_, column);
+  const auto* bytes = static_cast<const char*>(sqlite3_value_blob(value));
+  return {bytes ? bytes : "", static_cast<size_t>(sqlite3_value_bytes(value))};
 }
 
 void Rows::bind_integer(int index, int64_t value) { check(statement_, sqlite3_bind_int64(statement_, index, value)); }

@@ -205,9 +205,16 @@ fleet::UtilizationOf utilizations_in(Sqlite& sql, const fleet::Period& period) {
        rows.next();)
     runs->push_back({rows.text(0), *rows.number(1), rows.number(2)});
   if (!std::ranges::is_sorted(*runs, {}, key_of)) std::ranges::sort(*runs, {}, key_of);
-  return [runs, key_of](const fleet::Allocation& held) -> std::optional<double> {
-    auto run = std::ranges::upper_bound(*runs, std::pair(held.job, static_cast<double>(held.start) + 2), {}, key_of);
-    return run != runs->begin() && (--run)->id == held.job ? run->utilization : std::nullopt;
+  return [runs, key_of, last = runs->begin()](const fleet::Allocation& held) mutable -> std::optional<double> {
+    const std::pair key(held.job, static_cast<double>(held.start) + 2);
+    // Allocations mostly come in the same order, so the search starts among the next few runs.
+    const auto near = last + std::min<ptrdiff_t>(4, runs->end() - last);
+    const bool is_near = near != runs->end() && key_of(*last) <= key && key < key_of(*near);
+    const auto after = is_near ? std::ranges::upper_bound(last, near, key, {}, key_of)
+                               : std::ranges::upper_bound(*runs, key, {}, key_of);
+    if (after == runs->begin()) return std::nullopt;
+    last = after - 1;
+    return last->id == held.job ? last->utilization : std::nullopt;
   };
 }
 

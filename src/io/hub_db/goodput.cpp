@@ -62,14 +62,15 @@ void read_result(Sqlite& sql, int64_t job, fleet::AttemptGoodput& result) {
                              "goodput_slices WHERE job = ? ORDER BY number",
                              job);
        rows.next();) {
-    if (rows.number(2) == 0) {
+    const double gpus = *rows.number(2);
+    if (gpus == 0) {
       result.failures.push_back({*rows.number(1), rows.text(4), rows.text(5)});
       continue;
     }
     const auto cause = static_cast<size_t>(rows.integer(3));
     result.slices.push_back({*rows.number(0),
                              *rows.number(1),
-                             *rows.number(2),
+                             gpus,
                              {cause < fleet::kCauses ? static_cast<fleet::Cause>(cause) : fleet::Cause::NotMeasured,
                               rows.text(4), rows.text(5), rows.integer(6) != 0},
                              rows.integer(7) != 0});
