@@ -15,7 +15,6 @@
 namespace gpuward::report {
 namespace {
 
-constexpr size_t kMaxRows = 16;
 constexpr size_t kSparkWidth = 40;
 
 // "name value" for each that was measured.
@@ -200,14 +199,19 @@ Table figures_of(const Card& card) {
   return table;
 }
 
+std::vector<size_t> least_busy(const Card& card, size_t count) {
+  std::vector<size_t> places(card.gpus.size());
+  std::iota(places.begin(), places.end(), 0);
+  if (places.size() <= count) return places;
+  std::ranges::partial_sort(places, places.begin() + static_cast<ptrdiff_t>(count), {},
+                            [&](size_t i) { return std::tuple(card.gpus[i].sm_active, card.gpus[i].utilization, i); });
+  places.resize(count);
+  return places;
+}
+
 std::string gpu_table(const Card& card) {
-  std::vector<size_t> shown(card.gpus.size());
-  std::iota(shown.begin(), shown.end(), 0);
-  if (shown.size() > kMaxRows) {
-    std::ranges::stable_sort(shown, {},
-                             [&](size_t i) { return std::pair(card.gpus[i].sm_active, card.gpus[i].utilization); });
-    shown.resize(kMaxRows);
-  }
+  const std::vector<size_t> shown = least_busy(card, kGpusInText);
+  const size_t all = std::max(card.gpus.size(), static_cast<size_t>(card.summary.gpus.value_or(0)));
   const Heatmap* heatmap = nullptr;
   for (const auto& each : card.timeline.heatmaps) heatmap = each.name == "nccl_wait" ? heatmap : &each;
   Table table{{"GPU", "Busy", "SMs", "Memory", "Power",
@@ -222,9 +226,9 @@ std::string gpu_table(const Card& card) {
   }
   for (size_t row = 0; card.summary.nccl_wait && row < table.size(); ++row)
     table[row].insert(table[row].begin() + 3, row == 0 ? "In NCCL" : percent_text(card.gpus[shown[row - 1]].nccl_wait));
-  return to_text(table) + (shown.size() < card.gpus.size()
+  return to_text(table) + (shown.size() < all
                                ? fmt::format("  These are the {} least busy of {}; --json and --html have them all.\n",
-                                             shown.size(), card.gpus.size())
+                                             shown.size(), all)
                                : "");
 }
 
@@ -265,6 +269,18 @@ std::string section(std::string_view title, const Strings& items) {
 }
 
 }  // namespace
+
+void keep_least_busy(Card& card, size_t count) {
+  const std::vector<size_t> kept = least_busy(card, count);
+  const auto keep = [&]<class Row>(std::vector<Row>& rows) {
+    std::vector<Row> own;
+    own.reserve(kept.size());
+    for (const size_t i : kept) own.push_back(std::move(rows.at(i)));
+    rows = std::move(own);
+  };
+  keep(card.gpus);
+  for (auto& heatmap : card.timeline.heatmaps) keep(heatmap.percent);
+}
 
 std::string render_text(const Card& card, Style style) {
   const Verdict verdict = from_name<Verdict>(kVerdictNames, card.verdict).value_or(Verdict::Unknown);

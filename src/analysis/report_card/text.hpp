@@ -5,6 +5,11 @@
 
 namespace gpuward::report {
 
+constexpr size_t kGpusInText = 16;
+
+// If the card has more than `count` GPUs, keeps only the least busy ones and their heatmap rows, least busy first.
+void keep_least_busy(Card& card, size_t count);
+
 // Renders the verdict, the advice and the evidence, with control characters removed from users' text. Routine notes
 // appear only if `style.verbose` is set.
 std::string render_text(const Card& card, Style style);

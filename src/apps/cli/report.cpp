@@ -68,7 +68,8 @@ Result<int> report_card(const Globals& globals, const Config& config, const Repo
     if (!query) return failure(query);
     auto hub = protocol::Client::for_user(config.hub);
     const bool is_text = !globals.json && options.html.empty();
-    card = ask_hub(hub, is_text ? fmt::format("{}&runs={}", *query, report::kRunsInText) : *query)
+    card = ask_hub(hub, is_text ? fmt::format("{}&runs={}&gpus={}", *query, report::kRunsInText, report::kGpusInText)
+                                : *query)
                .and_then([](const std::string& body) {
                  return report::decode_card(body).map_error(
                      [](const Error& why) -> Error { return "cannot read the hub's card: " + why; });

@@ -242,9 +242,9 @@ std::string get_job(const Call& call) {
 
 HttpError busy_with_cards() { return {429, "the hub is busy making cards; ask again in a moment"}; }
 
-std::string card_json(const Call& call, const store::StoredJob& job) {
+std::string card_json(const Call& call, const store::StoredJob& job, std::optional<size_t> max_gpus = std::nullopt) {
   call.throw_if_disconnected();
-  auto json = value_or_throw(call.services.cards.card_of(job, [&] { call.throw_if_disconnected(); }), 503);
+  auto json = value_or_throw(call.services.cards.card_of(job, [&] { call.throw_if_disconnected(); }, max_gpus), 503);
   if (!json) throw busy_with_cards();
   return std::move(*json);
 }
@@ -290,10 +290,12 @@ std::string post_runs(const Call& call) {
 }
 
 std::string get_cards(const Call& call) {
+  constexpr size_t kMaxListedGpus = 1'000'000;
   const bool compare = choice(call, "compare", {"false", "true"}) == "true";
   const std::string list = call.request.parameter("jobs");
   if (list.empty()) throw HttpError{400, "name the jobs, as jobs=12,13_4"};
   const size_t runs = number(call, "runs", size_t{1}, size_t{kMaxJobs}).value_or(kMaxJobs);
+  const auto gpus = number(call, "gpus", size_t{1}, kMaxListedGpus);
   // Even listing a large array is slow, so its size is checked first.
   const auto size = read(call, [&](Sqlite& sql) { return store::count_array_tasks(sql, split(list, ',')); });
   std::optional<Permit> permit;
@@ -312,7 +314,7 @@ std::string get_cards(const Call& call) {
   if (compare && (jobs.size() < 2 || jobs.size() > kMaxCompared))
     throw HttpError{400, fmt::format("a comparison takes 2 to {} jobs, not {}", kMaxCompared, jobs.size())};
   if (jobs.size() > kMaxJobs) throw HttpError{400, fmt::format("a card takes at most {} jobs", kMaxJobs)};
-  if (jobs.size() == 1) return card_json(call, jobs[0]);
+  if (jobs.size() == 1) return card_json(call, jobs[0], gpus);
 
   const auto found =
       value_or_throw(call.services.cards.abridged_cards_of(jobs, [&] { call.throw_if_disconnected(); }), 503);

@@ -1,6 +1,7 @@
 #include "services/job_tracking/cards.hpp"
 
 #include "analysis/report_card/combine.hpp"
+#include "analysis/report_card/text.hpp"
 #include "base/os/in_order.hpp"
 #include "base/os/retry.hpp"
 #include "io/hub_db/diagnoses.hpp"
@@ -122,10 +123,16 @@ Result<report::Card> Cards::make_open_card(const store::StoredJob& job, const In
   return card ? std::move(*card) : make_from_samples(job, false, interrupt);
 }
 
-Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, const Interrupt& interrupt) {
+Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, const Interrupt& interrupt,
+                                                  std::optional<size_t> max_gpus) {
   diagnoses_.judge_if_unjudged(job);
-  const auto stored_card = [&] {
-    return context_.database.read([&](store::Sqlite& sql) { return store::get_card(sql, job.key); });
+  const auto shortened = [&](report::Card card) {
+    report::keep_least_busy(card, *max_gpus);
+    return report::encode_card(card);
+  };
+  const auto stored_card = [&]() -> std::optional<std::string> {
+    auto json = context_.database.read([&](store::Sqlite& sql) { return store::get_card(sql, job.key); });
+    return json && max_gpus ? report::decode_card(*json).map(shortened).value_or(*json) : json;
   };
   if (auto stored = stored_card()) return stored;
 
@@ -150,7 +157,7 @@ Result<std::optional<std::string>> Cards::card_of(const store::StoredJob& job, c
   const diagnosis::Diagnosis result = diagnoses_.diagnosis_of(job);
   if (auto stored = result.is_final ? stored_card() : std::nullopt) return stored;
   adopt_diagnosis(cached->card, result);
-  return report::encode_card(cached->card);
+  return max_gpus ? shortened(cached->card) : report::encode_card(cached->card);
 }
 
 Result<std::optional<std::vector<report::Card>>> Cards::abridged_cards_of(std::span<const store::StoredJob> jobs,

@@ -17,8 +17,10 @@ class Cards {
   Cards(Context& context, JobDiagnoses& diagnoses, JobTallies& tallies)
       : context_(context), diagnoses_(diagnoses), tallies_(tallies) {}
 
-  // Returns the card as JSON, or nullopt if the hub is too busy. Fails if the samples cannot be read.
-  Result<std::optional<std::string>> card_of(const store::StoredJob& job, const Interrupt& interrupt);
+  // Returns the card as JSON, or nullopt if the hub is too busy. Fails if the samples cannot be read. With
+  // `max_gpus`, it lists only that many, the least busy ones.
+  Result<std::optional<std::string>> card_of(const store::StoredJob& job, const Interrupt& interrupt,
+                                             std::optional<size_t> max_gpus = std::nullopt);
   // Does the same for many jobs, whose cards are to be combined.
   Result<std::optional<std::vector<report::Card>>> abridged_cards_of(std::span<const store::StoredJob> jobs,
                                                                      const Interrupt& interrupt);

@@ -90,6 +90,15 @@ TEST(Cards, CoverArraysSeveralJobsAndComparisons) {
   EXPECT_EQ(abridged["summary"], hub.get("cards?jobs=10")["summary"]);
   EXPECT_EQ(Json({abridged["runs"].size(), abridged["omitted_runs"], abridged["runs"][0]["title"]}),
             Json({1, 1, "Job 10_1"}));
+  const Json whole = hub.get("cards?jobs=12"), least = hub.get("cards?jobs=12&gpus=1");
+  const auto idlest =
+      std::ranges::min_element(whole["gpus"], {}, [](const Json& gpu) { return gpu["sm_active"].get<double>(); });
+  EXPECT_EQ(least["summary"], whole["summary"]);
+  EXPECT_EQ(least["gpus"], Json::array({*idlest}));
+  EXPECT_EQ(
+      least["timeline"]["heatmaps"][0]["percent"],
+      Json::array({whole["timeline"]["heatmaps"][0]["percent"][static_cast<size_t>(idlest - whole["gpus"].begin())]}));
+  EXPECT_THAT(hub.command({"report", hub.play("13", sim::stencil, 5, 3).id}).out, HasSubstr("the 16 least busy of 24"));
   EXPECT_NEAR(card({"10", "12", "10_0"})["summary"]["gpu_hours"], (80 + 120 + 80) / 60.0, 0.02);
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=12"})["summary"]["gpus"], 16);
   EXPECT_EQ(card({}, {"SLURM_JOB_ID=10", "SLURM_ARRAY_JOB_ID=10", "SLURM_ARRAY_TASK_ID=1"})["title"], "Job 10_1");
