@@ -109,8 +109,16 @@ Strings job_sources(const JobFilter& filter) {
   return {filter.state.empty() ? "INDEXED BY jobs_by_search WHERE" : "INDEXED BY jobs_by_state WHERE"};
 }
 
+// SQLite finds a word quicker with GLOB than with instr.
+std::string pattern_containing(std::string_view word) {
+  std::string pattern = "*";
+  for (const char c : word) pattern += contains("*?[", {&c, 1}) ? fmt::format("[{}]", c) : std::string(1, c);
+  return pattern + "*";
+}
+
+// The conditions are tested in this order, so a job that lacks the word costs only that test.
 std::string job_conditions(const JobFilter& filter) {
-  std::string text = "(started, key) < (?1, ?2) AND gpus IS NOT 0 AND instr(search, ?3)";
+  std::string text = "started <= ?1 AND search GLOB ?3 AND gpus IS NOT 0 AND (+started, +key) < (?1, ?2)";
   if (words(filter.search).size() > 1)
     text += " AND NOT EXISTS (SELECT 1 FROM json_each(?11) WHERE NOT instr(search, value))";
   if (filter.owner) text += " AND coalesce(uid = ?4, user = ?5 AND user != '')";
@@ -221,8 +229,8 @@ protocol::Page<protocol::JobView> list_jobs(Sqlite& sql, const JobFilter& filter
   const bool has_cursor = cursor.size() == 2;
   return page_of(
       sql.query(text, has_cursor ? to_number<double>(cursor[0]) : 1e18, has_cursor ? to_number<int64_t>(cursor[1]) : 0,
-                wanted.empty() ? "" : wanted[0], owner.uid, owner.user, filter.node, filter.user, filter.account,
-                filter.state, paging.limit + 1, dump(wanted)),
+                pattern_containing(wanted.empty() ? "" : wanted[0]), owner.uid, owner.user, filter.node, filter.user,
+                filter.account, filter.state, paging.limit + 1, dump(wanted)),
       paging, [&](const Rows& rows) { return with_nodes(sql, job_at(rows)).view; });
 }
 

@@ -232,7 +232,7 @@ TEST(Watching, RaisesACardsFindingsWhileTheJobRunsEvenAcrossARestart) {
 TEST(Jobs, ArePagedAndSearchedAsText) {
   const TestHub hub;
   for (int id = 1; id <= 7; ++id)
-    hub.play(std::to_string(id), sim::stencil, 0.1, 1, {.name = id == 3 ? "100%_'; --" : "Plain"});
+    hub.play(std::to_string(id), sim::stencil, 0.1, 1, {.name = id == 3 ? "100%_'; -- [*?]" : "Plain"});
   Strings ids;
   for (Json next = ""; !next.is_null();) {
     const Json page = hub.get("jobs?limit=3&after=" + os::url_encoded(next.get<std::string>()));
@@ -240,8 +240,17 @@ TEST(Jobs, ArePagedAndSearchedAsText) {
     next = page["next"];
   }
   EXPECT_THAT(ids, ElementsAre("7", "6", "5", "4", "3", "2", "1"));
-  for (const auto& [text, count] :
-       {std::pair("%", 1), {"'; --", 1}, {"PLAIN", 6}, {"p_a", 0}, {"pla  5", 1}, {"plain 3", 0}})
+  for (const auto& [text, count] : {std::pair("%", 1),
+                                    {"'; --", 1},
+                                    {"PLAIN", 6},
+                                    {"p_a", 0},
+                                    {"pla  5", 1},
+                                    {"plain 3", 0},
+                                    {"*", 1},
+                                    {"?", 1},
+                                    {"[*?]", 1},
+                                    {"[p]", 0},
+                                    {"p?a", 0}})
     EXPECT_EQ(hub.get("jobs?q=" + os::url_encoded(text))["items"].size(), count) << text;
   for (const auto route : {"jobs?limit=0", "jobs?state=odd", "findings?limit=x", "series?node=job1-0&metric=none",
                            "series?node=job1-0&from=9&to=1"})
