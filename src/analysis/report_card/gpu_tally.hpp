@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
-#include <numeric>
 
 #include "analysis/report_card/activity.hpp"
+#include "analysis/report_card/load_tally.hpp"
 #include "analysis/report_card/roofline.hpp"
 #include "analysis/report_card/stuck_profiling.hpp"
 #include "analysis/report_card/timeline.hpp"
@@ -22,41 +22,6 @@ struct Energy {
   double joules;
   double seconds;  // The time that `joules` covers.
   bool from_counter;
-};
-
-// How one GPU's activity and power are spread over its samples.
-class LoadTally {
- public:
-  void add(const Row& row) {
-    for (size_t i = 0; i < percents_.size(); ++i) {
-      if (row.values[i] >= 0) ++percents_[i][static_cast<size_t>(std::min(100 * row.values[i] + 0.999, 100.0))];
-    }
-    if (row[Channel::PowerW] >= 0)
-      ++watts_[static_cast<size_t>(std::min(row[Channel::PowerW] / kPowerBinWatts, kLastPowerBin))];
-  }
-
-  // Returns the 95th percentile, rounded up to a percent, of one of the first four channels.
-  Figure p95(Channel channel) const {
-    const auto& counts = percents_.at(static_cast<size_t>(channel));
-    const int64_t all = std::reduce(counts.begin(), counts.end(), int64_t{0});
-    size_t percent = 0;
-    for (int64_t below = counts[0]; 20 * below < 19 * all;) below += counts[++percent];
-    return all > 0 ? Figure(static_cast<double>(percent) / 100) : std::nullopt;
-  }
-
-  void add_power_to(std::vector<int64_t>& histogram) const {
-    for (size_t bin = 0; bin < watts_.size(); ++bin) {
-      if (watts_[bin] == 0) continue;
-      histogram.resize(std::max(histogram.size(), bin + 1));
-      histogram[bin] += watts_[bin];
-    }
-  }
-
- private:
-  static constexpr double kLastPowerBin = 119;
-
-  std::array<std::array<uint32_t, 101>, 4> percents_{};
-  std::array<uint32_t, static_cast<size_t>(kLastPowerBin) + 1> watts_{};
 };
 
 // Accumulates all that a card needs of one GPU. Rows must come in time order. Not thread-safe.

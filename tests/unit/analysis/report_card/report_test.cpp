@@ -45,6 +45,18 @@ Card with_memory(double seconds, double (*mib)(double)) {
   });
 }
 
+TEST(Leak, PercentilesAndThePowerHistogramHoldForFewRowsAndForMany) {
+  for (const int rows : {20, 60, 80, 2000}) {
+    const Summary summary =
+        card_of(1, rows - 1, 1, [](double t, int, Row& row) {
+          const int place = static_cast<int>(t) % 20;
+          return set(row, {{Utilization, place == 0 ? 1 : place == 1 ? 0.75 : 0.25}, {PowerW, place < 5 ? 10 : 60}});
+        }).summary;
+    EXPECT_EQ(summary.utilization_p95, 0.75) << rows;
+    EXPECT_THAT(summary.power_histogram, ElementsAre(rows / 4, 0, 3 * rows / 4));
+  }
+}
+
 TEST(Leak, IsDistinguishedFromEveryKindOfWarmUp) {
   const std::pair<const char*, double (*)(double)> leaks[] = {
       {"a line", [](double t) { return 9000 + t; }},
