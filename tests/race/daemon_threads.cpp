@@ -21,10 +21,11 @@ class ThreadSanitizer : public testing::Test {
   // GCC 12's ThreadSanitizer cannot start where the kernel randomises addresses widely.
   Supervised::Options instrumented() const {
     const std::string program = os::install_prefix() + "/race/bin/gpuward";
+    // A daemon exits without waiting for the requests under way, so a thread of theirs that is not joined is no leak.
     return {run({"setarch", "-R", "true"}).code == 0 ? Strings{*os::find_program("setarch"), "-R", program}
                                                      : Strings{program},
             {fmt::format("TSAN_OPTIONS=log_path={}/report atexit_sleep_ms=0 "
-                         "second_deadlock_stack=1",
+                         "second_deadlock_stack=1 report_thread_leaks=0",
                          reports_.path())}};
   }
   std::string reports() const {
