@@ -3,15 +3,14 @@
 namespace gpuward::report {
 
 void MemoryFloor::bin_first_points() {
-  is_binned_ = true;
-  for (const auto& [offset, mib] : decltype(first_points_)(std::move(first_points_))) bins_.at(offset).merge({mib, 1});
+  for (const auto& [offset, mib] : std::exchange(first_points_, {})) bins_.at(offset).merge({mib, 1});
 }
 
 std::optional<MemoryFloor::Floors> MemoryFloor::floors() const {
   if (!start_) return std::nullopt;
   const double judged = last_ - *start_ - warm_up();
   if (judged < 20 * kMinute) return std::nullopt;
-  if (!is_binned_) {
+  if (!is_binned()) {
     MemoryFloor binned = *this;
     binned.bin_first_points();
     return binned.floors();

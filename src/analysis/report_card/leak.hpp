@@ -23,7 +23,7 @@ class MemoryFloor {
     if (!start_) start_ = time;
     last_ = time;
     latest_mib_ = used_mib;
-    if (is_binned_) return bins_.at(time - *start_).merge({static_cast<float>(used_mib), 1});
+    if (is_binned()) return bins_.at(time - *start_).merge({static_cast<float>(used_mib), 1});
     first_points_.emplace_back(time - *start_, static_cast<float>(used_mib));
     if (first_points_.size() == kMaxFirstPoints) bin_first_points();
   }
@@ -46,6 +46,7 @@ class MemoryFloor {
   // The bins take 8 KB, which is too much for each GPU of a file that has only a few rows.
   static constexpr size_t kMaxFirstPoints = 128;
 
+  bool is_binned() const { return !bins_.cells().empty(); }
   void bin_first_points();
   double warm_up() const { return std::max(5 * kMinute, (last_ - *start_) / 10); }
   std::optional<Floors> floors() const;
@@ -54,7 +55,6 @@ class MemoryFloor {
   double last_ = 0;
   double latest_mib_ = 0;
   std::vector<std::pair<double, float>> first_points_;
-  bool is_binned_ = false;
   Bins<Cell> bins_{1024};
 };
 

@@ -12,22 +12,23 @@ namespace {
 
 constexpr size_t kMaxWideNameLength = 2000;
 
-// The trackers' own names for readings, and the titles of the panels in NVIDIA's dashboard.
+// The trackers' own names for readings, and the titles of the panels in NVIDIA's dashboard, in lower case.
 constexpr std::pair<std::string_view, std::string_view> kTrackerNames[] = {
     {"gpu", "utilization [%]"},
-    {"memoryAllocatedBytes", "memory_used [bytes]"},
-    {"powerWatts", "power [W]"},
-    {"enforcedPowerLimitWatts", "power_limit [W]"},
+    {"memoryallocatedbytes", "memory_used [bytes]"},
+    {"powerwatts", "power [W]"},
+    {"enforcedpowerlimitwatts", "power_limit [W]"},
     {"temp", "temperature [C]"},
-    {"smActive", "sm_active [%]"},
-    {"dramActive", "dram_active [%]"},
-    {"pipeTensorActive", "tensor_active [%]"},
-    {"GPU Framebuffer Mem Used", "memory_used"},
-    {"GPU SM Clocks", "sm_clock"},
-    {"Tensor Core Utilization", "tensor_active"}};
+    {"smactive", "sm_active [%]"},
+    {"dramactive", "dram_active [%]"},
+    {"pipetensoractive", "tensor_active [%]"},
+    {"gpu framebuffer mem used", "memory_used"},
+    {"gpu sm clocks", "sm_clock"},
+    {"tensor core utilization", "tensor_active"}};
 
 std::optional<std::string> quantity_named(std::string_view name) {
-  const auto* known = std::ranges::find(kTrackerNames, lower(name), [](const auto& each) { return lower(each.first); });
+  const auto* known =
+      std::ranges::find(kTrackerNames, lower(name), &std::pair<std::string_view, std::string_view>::first);
   if (known != std::end(kTrackerNames)) return std::string(known->second);
   return meaning_of(name, 0, {}).role == Role::Reading ? std::optional<std::string>(name) : std::nullopt;
 }
