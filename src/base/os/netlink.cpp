@@ -38,7 +38,7 @@ std::string message_of(const NetlinkRequest& request) {
 
 }  // namespace
 
-Attributes::Attributes(std::string_view bytes) {
+NetlinkAttributes::NetlinkAttributes(std::string_view bytes) {
   while (const auto header = as<nlattr>(bytes)) {
     if (header->nla_len < sizeof(nlattr) || header->nla_len > bytes.size()) return;
     items_.emplace_back(header->nla_type & NLA_TYPE_MASK,
@@ -47,7 +47,7 @@ Attributes::Attributes(std::string_view bytes) {
   }
 }
 
-std::vector<std::string_view> Attributes::all(int type) const {
+std::vector<std::string_view> NetlinkAttributes::all(int type) const {
   std::vector<std::string_view> found;
   for (const auto& [own, bytes] : items_) {
     if (own == type) found.push_back(bytes);
@@ -55,7 +55,7 @@ std::vector<std::string_view> Attributes::all(int type) const {
   return found;
 }
 
-std::string_view Attributes::first(int type) const {
+std::string_view NetlinkAttributes::first(int type) const {
   const auto found = std::ranges::find(items_, type, [](const auto& item) { return item.first; });
   return found == items_.end() ? std::string_view() : found->second;
 }
@@ -72,14 +72,14 @@ Result<> query_netlink(const NetlinkRequest& request, const std::function<void(s
     const ssize_t size = recv(kernel.get(), buffer.data(), buffer.size(), 0);
     if (size < 0) return failed(errno);
     std::string_view rest(buffer.data(), static_cast<size_t>(size));
-    while (const auto header = Attributes::as<nlmsghdr>(rest)) {
+    while (const auto header = NetlinkAttributes::as<nlmsghdr>(rest)) {
       if (header->nlmsg_len < sizeof(nlmsghdr) || header->nlmsg_len > rest.size()) return failed(EBADMSG);
       if (header->nlmsg_flags & NLM_F_DUMP_INTR) return failed(EINTR);
       const std::string_view payload = rest.substr(sizeof(nlmsghdr), header->nlmsg_len - sizeof(nlmsghdr));
       if (header->nlmsg_type == NLMSG_DONE) return {};
       if (header->nlmsg_type == NLMSG_ERROR) {
         // An acknowledgement is an error message whose number is 0.
-        const int number = -Attributes::as<int>(payload).value_or(-EBADMSG);
+        const int number = -NetlinkAttributes::as<int>(payload).value_or(-EBADMSG);
         return number == 0 ? Result<>() : failed(number);
       }
       if (header->nlmsg_type >= NLMSG_MIN_TYPE) each(payload);

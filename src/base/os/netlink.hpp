@@ -10,13 +10,13 @@
 namespace gpuward::os {
 
 // The attributes of a netlink message, or of one that nests others. It points into the bytes that it was made from.
-class Attributes {
+class NetlinkAttributes {
  public:
   // Parsing stops at the first truncated attribute.
-  explicit Attributes(std::string_view bytes);
+  explicit NetlinkAttributes(std::string_view bytes);
 
   std::vector<std::string_view> all(int type) const;
-  Attributes nested(int type) const { return Attributes(first(type)); }
+  NetlinkAttributes nested(int type) const { return NetlinkAttributes(first(type)); }
   std::string text(int type) const { return std::string(first(type).substr(0, first(type).find('\0'))); }
   template <class T>
   std::optional<T> get(int type) const {

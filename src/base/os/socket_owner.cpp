@@ -42,7 +42,7 @@ std::optional<uid_t> owner_of_peer(int socket) {
       [&](std::string_view payload) {
         // With no such connection, the kernel answers with a listener on the peer's port. A socket that its process
         // has closed has no inode, and shows as root's.
-        const auto found = Attributes::as<inet_diag_msg>(payload);
+        const auto found = NetlinkAttributes::as<inet_diag_msg>(payload);
         if (found && found->idiag_state == TCP_ESTABLISHED && found->idiag_inode != 0) owner = found->idiag_uid;
       });
   return owner;

@@ -38,7 +38,7 @@ void sync_outages(Sqlite& sql, const std::vector<Outage>& open, double now);
 std::vector<Outage> outages_in(Sqlite& sql, const fleet::Period& period);
 
 void put_job_load(Sqlite& sql, int64_t key, const fleet::JobLoad& load);
-// Returns the loads of the jobs that ended in the period.
+// Visits the loads of the jobs that ended in the period.
 void visit_job_loads(Sqlite& sql, const fleet::Period& period, const std::function<void(const fleet::JobLoad&)>& visit);
 
 // Returns a lookup of the utilization of the job's run that had last started when an allocation did.

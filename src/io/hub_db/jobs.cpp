@@ -222,6 +222,7 @@ protocol::Page<protocol::JobView> list_jobs(Sqlite& sql, const JobFilter& filter
   for (const auto& source : job_sources(filter))
     keys.push_back(
         fmt::format("SELECT key FROM (SELECT key FROM jobs {} {} {})", source, job_conditions(filter), kNewest));
+  // A parameter can be bound only if the statement names it, and the conditions name ?11 only for several words.
   const std::string text = fmt::format("SELECT {} FROM jobs NOT INDEXED WHERE key IN ({}) AND ?11 NOT NULL {}",
                                        kColumns, join(keys, " UNION "), kNewest);
   const std::string search = lower(filter.search);

@@ -9,8 +9,8 @@ using Groups = std::map<std::string, std::vector<int>>;
 
 constexpr size_t kMaxMembers = size_t{1} << 24;  // Of all groups together.
 constexpr size_t kMaxCalls = size_t{1} << 23;
+constexpr size_t kBytesOfAGroup = 64;  // What each listed group counts towards Document::kMaxBytes.
 // A small pickle can list one large value any number of times.
-constexpr size_t kBytesOfAGroup = 64;
 constexpr const char* kRepeats = "it lists the same values over and over";
 
 // A dump with nothing recorded has no "entries".

@@ -11,10 +11,10 @@ namespace {
 constexpr std::string_view kSource = "DCB netlink";
 constexpr std::string_view kPeerSource = "DCBX, through the NIC";
 
-std::optional<std::vector<int>> dscp_map_in(const os::Attributes& table) {
+std::optional<std::vector<int>> dscp_map_in(const os::NetlinkAttributes& table) {
   DscpMap map;
   for (const auto bytes : table.all(DCB_ATTR_IEEE_APP)) {
-    const auto entry = os::Attributes::as<dcb_app>(bytes);
+    const auto entry = os::NetlinkAttributes::as<dcb_app>(bytes);
     if (entry && entry->selector == IEEE_8021QAZ_APP_SEL_DSCP) map.set(entry->protocol, entry->priority);
   }
   return map.get();
@@ -23,8 +23,8 @@ std::optional<std::vector<int>> dscp_map_in(const os::Attributes& table) {
 }  // namespace
 
 Dcb parse_dcb(std::string_view payload, bool is_mlx5) {
-  const os::Attributes ieee =
-      os::Attributes(payload.substr(std::min(sizeof(dcbmsg), payload.size()))).nested(DCB_ATTR_IEEE);
+  const os::NetlinkAttributes ieee =
+      os::NetlinkAttributes(payload.substr(std::min(sizeof(dcbmsg), payload.size()))).nested(DCB_ATTR_IEEE);
   Dcb dcb;
   if (const auto pfc = ieee.get<ieee_pfc>(DCB_ATTR_IEEE_PFC)) dcb.own.pfc.learn(priorities_in(pfc->pfc_en), kSource);
   dcb.own.dscp_map.learn(dscp_map_in(ieee.nested(DCB_ATTR_IEEE_APP_TABLE)), kSource);

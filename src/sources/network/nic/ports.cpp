@@ -130,7 +130,7 @@ Ports Reader::discover(const Strings& devices) const {
   return ports;
 }
 
-void Reader::list_directories() {
+void Reader::prepare_directories() {
   directories_.clear();
   size_t room = kMaxOpenFiles;
   const auto kept = [&](std::string path, size_t files) {
@@ -176,7 +176,7 @@ Result<Ports> Reader::read(Depth depth) {
       !discovered_at_ || *devices != devices_ || (depth == Depth::Full && now - *discovered_at_ > kDiscoveryInterval);
   if (due) {
     ports_ = discover(*devices);
-    list_directories();
+    prepare_directories();
     devices_ = *devices;
     discovered_at_ = now;
   }

@@ -30,7 +30,7 @@ class Reader {
   };
 
   Ports discover(const Strings& devices) const;
-  void list_directories();
+  void prepare_directories();
   void read_counters(bool keep_open);
   void read_interface_counters(Port& port) const;
 

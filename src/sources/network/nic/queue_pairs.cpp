@@ -18,9 +18,9 @@ os::NetlinkRequest dump_of(int command) { return {NETLINK_RDMA, RDMA_NL_GET_TYPE
 Result<std::vector<std::pair<uint32_t, uint64_t>>> count_by_device() {
   std::vector<std::pair<uint32_t, uint64_t>> counts;
   const auto asked = os::query_netlink(dump_of(RDMA_NLDEV_CMD_RES_GET), [&](std::string_view payload) {
-    const os::Attributes device(payload);
+    const os::NetlinkAttributes device(payload);
     for (const auto bytes : device.nested(RDMA_NLDEV_ATTR_RES_SUMMARY).all(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY)) {
-      const os::Attributes entry(bytes);
+      const os::NetlinkAttributes entry(bytes);
       if (entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME) != "qp") continue;
       counts.emplace_back(device.get<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX).value_or(0),
                           entry.get<uint64_t>(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR).value_or(0));
@@ -33,9 +33,9 @@ Result<> list(uint32_t index, QueuePairs& into) {
   os::NetlinkRequest request = dump_of(RDMA_NLDEV_CMD_RES_QP_GET);
   request.attributes = {{RDMA_NLDEV_ATTR_DEV_INDEX, std::string(reinterpret_cast<const char*>(&index), sizeof index)}};
   return os::query_netlink(request, [&](std::string_view payload) {
-    const os::Attributes device(payload);
+    const os::NetlinkAttributes device(payload);
     for (const auto bytes : device.nested(RDMA_NLDEV_ATTR_RES_QP).all(RDMA_NLDEV_ATTR_RES_QP_ENTRY)) {
-      const os::Attributes entry(bytes);
+      const os::NetlinkAttributes entry(bytes);
       const auto number = entry.get<int32_t>(RDMA_NLDEV_ATTR_RES_LQPN);
       const auto pid = entry.get<int32_t>(RDMA_NLDEV_ATTR_RES_PID);
       if (number && pid > 0 && into.size() < kMaxQueuePairs)
